@@ -21,9 +21,9 @@ from unittest.mock import patch
 
 import schedsim
 from schedsim.measure.recorder.cache import preload_library
-from schedsim.measure.recorder.findings import MAX_ERROR
 from schedsim.measure.recorder.program import RecordedRuns, make_scenario, run_command
 from schedsim.measure.recorder.running import Command, Ended
+from schedsim.pool.readings import MAX_ERROR
 
 MOST_RUNS = 20
 HERE = Path(__file__).resolve().parent

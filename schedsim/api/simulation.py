@@ -20,6 +20,7 @@ from schedsim.mesh.links.plan import Router
 from schedsim.mesh.mapping.best import BestLayout, find_best
 from schedsim.mesh.mapping.jax_code import jax_code
 from schedsim.policies.registry import is_shipped
+from schedsim.pool.readings import most_serial, real_time_factors
 from schedsim.pool.reruns import AGREEMENT, reruns
 from schedsim.scenario.jobs import PoolJob
 from schedsim.scenario.loading import ScenarioLike, merged_data, naming_files, read_scenario
@@ -53,20 +54,23 @@ def simulate(source: ScenarioLike, *, engine: Engine = "auto", keep_trace: bool 
     A faulty policy gives a result with `violations`, not an exception. With `keep_trace=False`
     the invariants are checked and all figures are given, but the result has no trace.
     """
-    return simulate_with(source, Options(engine, keep_trace), with_reruns=True)
+    return simulate_with(source, Options(engine, keep_trace), with_noise=True)
 
 
-def simulate_with(source: ScenarioLike, options: Options, with_reruns: bool = False) -> Result:
+def simulate_with(source: ScenarioLike, options: Options, with_noise: bool = False) -> Result:
     """The same for a study, which says how many simulations it will run and draws its own noise."""
     options = replace(options, plan_cache={})
     scenario = read_scenario(source)
     with naming_files(merged_data(scenario)), _watching_policies(scenario):
         tables = _run_with_best_mapping(scenario, options)
-        others = (makespan_of(other, options.plan_cache) for other in other_readings(scenario))
+        readings = filter(None, (*other_readings(scenario), most_serial(scenario)))
+        others = (makespan_of(other, options.plan_cache) for other in readings)
         times = [tables.summary["makespan_ns"], *others]
-        again = list(map(makespan_of, reruns(scenario))) if with_reruns else []
+        again = list(map(makespan_of, reruns(scenario))) if with_noise else []
     if any(abs(time - times[0]) > AGREEMENT * times[0] for time in again):
         times += again
+    if with_noise:
+        times += [time * factor for time in times for factor in real_time_factors(scenario)]
     if max(times) > (1 + _NARROW) * min(times):
         tables.summary.update(makespan_low_ns=min(times), makespan_high_ns=max(times))
     tables.summary["notes"] = [*tables.summary["notes"], *unused_keys(scenario)]

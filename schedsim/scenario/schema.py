@@ -65,12 +65,18 @@ class Provenance(Table):
     """The loops on which the effect of another schedule is unknown, or "*" for all of them."""
     unknown_orders: Sentences = ()
     """The loops whose items may really come in another order."""
+    serial_shares: dict[Name, Annotated[float, Field(ge=0, le=1)]] = Field(default_factory=dict)
+    """By loop, the most of its work that may have to run on one thread, as under a lock."""
     at_best_above: Count | None = None
     """On more threads than this, what is unknown can only make the real run take longer."""
     wall_times: dict[Annotated[str, Field(pattern=r"^[1-9][0-9]*$")], Duration] = Field(
         default_factory=dict
     )
     """By count of threads, the measured time of a whole run. Advice never contradicts these."""
+
+    @property
+    def is_recording(self) -> bool:
+        return self.errors is not None
 
     def knows_schedule(self, loop: str) -> bool:
         return "*" not in self.unknown_schedules and loop not in self.unknown_schedules

@@ -23,7 +23,7 @@ def unused_keys(scenario: Scenario) -> Iterator[str]:
         yield "Without machine.bandwidth memory is free here, and only broken streams cost time."
     elif moves_bytes and not limits:
         yield "bytes_per_item has no effect without machine.bandwidth, so memory is free here."
-    is_recorded = scenario.source is not None and scenario.source.errors is not None
+    is_recorded = scenario.source is not None and scenario.source.is_recording
     has_operators = any(job.kind == "elementwise" for job in jobs)
     if limits and not (moves_bytes or has_operators or machine.preset or is_recorded):
         yield f"machine.{limits[0]} has no effect, as no job gives its bytes_per_item."

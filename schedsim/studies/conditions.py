@@ -5,9 +5,8 @@ draw adds what changes from run to run: the seed, who wins a race, and noise in 
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import groupby, product
-from math import log, sqrt
 from typing import Any, NamedTuple
 from zlib import crc32
 
@@ -18,6 +17,7 @@ from schedsim.core.quantities import PS_PER_NS, Floats, Ints
 from schedsim.device.resizing import saturated
 from schedsim.policies.runtimes import Runtime
 from schedsim.pool.plan import plan_jobs
+from schedsim.pool.readings import most_serial
 from schedsim.scenario.costs import Distribution, ListedCosts, Ramp, Steps
 from schedsim.scenario.graphs.job import GraphJob
 from schedsim.scenario.graphs.task_graph import TaskGraph
@@ -28,6 +28,7 @@ from schedsim.scenario.mesh import MeshJob
 from schedsim.scenario.overrides import job_path
 from schedsim.scenario.schema import Scenario
 from schedsim.scenario.units import TIME
+from schedsim.studies.cost_samples import FEWEST_ITEMS, MOST_SHUFFLED, NOISE, Sample
 from schedsim.studies.locality import Locality
 
 _PER_CLAIM = ("contention", *(f"{k}_overhead" for k in ("call", "claim", "steal", "failed_steal")))
@@ -38,12 +39,6 @@ POOL_OVERHEADS = (
 )
 _LAUNCH_OVERHEADS = ("launch_overhead", "launch_latency", "kernel_gap")
 
-NOISE = 0.1
-"""The standard deviation of a measured cost from one run to the next, as a share. Assumed.
-
-Costs that differ less than that from their neighbours show that it is less, down to `_LEAST_NOISE`.
-"""
-_LEAST_NOISE = 0.03
 _RACE = 100 * PS_PER_NS
 """By how much threads that start together may be apart, unless that is over 1% of a job."""
 SMT_SPEEDUPS = (0.8, 1.6)
@@ -51,12 +46,6 @@ SMT_SPEEDUPS = (0.8, 1.6)
 
 _BETWEEN = (0.63, 1, 1.59)
 """The middles of the thirds of the range from half to double."""
-
-_FEWEST_ITEMS = 16
-"""Fewer costs can show neither a structure nor an outlier, and are taken as they are."""
-_MOST_SHUFFLED = 200_000
-_OUTLIERS, _OUTLIER_GAP = 3, 5
-"""So many items at most are outliers, if each takes so many times as long as any other."""
 
 
 class Condition(NamedTuple):
@@ -68,6 +57,7 @@ class Condition(NamedTuple):
     without_outliers: bool = False
     saturated: bool = False
     smt_speedup: float | None = None
+    most_serial: bool = False
 
     def contrast(self, other: "Condition") -> tuple[str, str, str]:
         """What sets two conditions apart, then each one's side of it, in words."""
@@ -101,18 +91,8 @@ _CONTRASTS: Sequence[tuple[str, Mapping[Any, str]]] = (
             SMT_SPEEDUPS[1]: "if they gain much",
         },
     ),
+    ("how long threads wait for each other", {False: "if they wait little", True: "if long"}),
 )
-
-
-@dataclass(frozen=True)
-class _Sample:
-    """What one loop's listed costs show."""
-
-    outliers: Ints
-    cleaned: Floats
-    """With each outlier at the median of its neighbours."""
-    is_unordered: bool
-    noise: float
 
 
 class Uncertainty:
@@ -131,7 +111,7 @@ class Uncertainty:
         self.typical = _missing(scenarios, runtime or plans[0].runtime) if plans else {}
         """The picoseconds of the overheads that stand in for those that no scenario gives."""
         self._race = max(min(_RACE, int(run_ns * PS_PER_NS / 100)), 1)
-        self._samples: dict[tuple[int, int], _Sample] = {}
+        self._samples: dict[tuple[int, int], Sample] = {}
         samples = {job.name: sample for job in jobs if (sample := self._sample(job))}
         self._noise = max((sample.noise for sample in samples.values()), default=NOISE)
         self.outliers = {
@@ -148,6 +128,7 @@ class Uncertainty:
         self.shuffles = bool(self._blocks) or any(s.is_unordered for s in samples.values())
         self.has_overheads = bool(self.typical) or any(map(overheads_of, scenarios))
         self.has_saturation = any(map(saturated, scenarios))
+        self._has_serial_shares = any(map(most_serial, scenarios))
         self._locality = Locality(plans)
         self._guesses_smt = any(plan.topology.has_siblings for plan in plans) and not any(
             "smt_speedup" in scenario.machine.model_fields_set for scenario in scenarios
@@ -158,6 +139,7 @@ class Uncertainty:
             {False, bool(self.outliers)},
             {False, self.has_saturation},
             SMT_SPEEDUPS if self._guesses_smt else (None,),
+            {False, self._has_serial_shares},
         )
         self.conditions = [Condition(*each) for each in answers]
         """The extremes, which a choice has to hold up under."""
@@ -179,6 +161,7 @@ class Uncertainty:
             overheads: self.has_overheads,
             "items moving memory or not": self.has_overheads and self._locality.guesses_bytes,
             "what hyper-threads gain": self._guesses_smt,
+            "short or long waits at locks and tasks": self._has_serial_shares,
             f"{self._noise:.0%} of noise in each cost": self.has_noise,
             "other orders of the items": self.shuffles,
             "the longest time being real or not": bool(self.outliers),
@@ -187,7 +170,9 @@ class Uncertainty:
         return [words for words, applies in parts.items() if applies]
 
     def under(self, scenario: Scenario, condition: Condition) -> Scenario:
-        """The scenario with the condition's overheads, saturation and hyper-threads."""
+        """The scenario with the condition's overheads, saturation, hyper-threads and waits."""
+        if condition.most_serial:
+            scenario = most_serial(scenario) or scenario
         if condition.smt_speedup:
             machine = scenario.machine.model_copy(update={"smt_speedup": condition.smt_speedup})
             scenario = scenario.model_copy(update={"machine": machine})
@@ -207,7 +192,7 @@ class Uncertainty:
         """One run of a scenario that is `under` the condition."""
         seed = scenario.seed + number
         if condition != Condition():
-            seed = crc32(f"{tuple(condition)} {seed}".encode())
+            seed = crc32(f"{condition[:-1]} {seed}".encode())  # short and long waits draw alike
         update = {
             "seed": seed,
             "pool": scenario.pool.model_copy(update={"jitter": scenario.pool.jitter or self._race}),
@@ -233,28 +218,22 @@ class Uncertainty:
             files, functions = blocks
             values = values[np.lexsort([rng.random(values.size)[functions], files])]
         elif condition.shuffled and sample and sample.is_unordered:
-            is_long = values.size > _MOST_SHUFFLED
+            is_long = values.size > MOST_SHUFFLED
             values = (
                 np.roll(values, rng.integers(values.size)) if is_long else rng.permutation(values)
             )
         values = _noisy(values, rng, sample.noise if sample else NOISE)
         return job.model_copy(update={"cost": cost.model_copy(update={"values": values})})
 
-    def _sample(self, job: Job) -> _Sample | None:
+    def _sample(self, job: Job) -> Sample | None:
         if not (isinstance(job, LoopJob) and isinstance(job.cost, ListedCosts)):
             return None
         is_suite = job.groups is not None or (job.policy and job.policy.name.startswith("xdist-"))
-        if is_suite or (values := job.cost.values).size < _FEWEST_ITEMS:
+        if is_suite or (values := job.cost.values).size < FEWEST_ITEMS:
             return None  # a test has the same place and about the same time in every run
         key = values.size, crc32(np.ascontiguousarray(values).data)
         if key not in self._samples:
-            outliers = _outliers(values)
-            cleaned = values.copy() if outliers.size else values
-            for at in outliers:
-                cleaned[at] = np.median(values[max(at - 4, 0) : at + 5])
-            self._samples[key] = _Sample(
-                outliers, cleaned, not has_structure(cleaned), _noise_of(cleaned)
-            )
+            self._samples[key] = Sample.of(values)
         return self._samples[key]
 
 
@@ -263,45 +242,6 @@ def overheads_of(scenario: Scenario) -> dict[str, int]:
     keys = POOL_OVERHEADS if any(isinstance(job, PoolJob) for job in scenario.jobs) else ()
     times = {f"pool.{key}": time for key in keys if (time := getattr(scenario.pool, key))}
     return times | dict(_hardware_overheads(scenario))
-
-
-def has_structure(values: Floats) -> bool:
-    """Whether costs have a trend, a period or clusters. About 3% of random orders seem to."""
-    if values.size > _MOST_SHUFFLED:
-        sums = np.add.reduceat(values, np.arange(0, values.size, values.size // 10_000))[:-1]
-        return has_structure(sums) or has_structure(values[:10_000])
-    if values.min() == values.max():
-        return True  # no other order differs
-    _, group, counts = np.unique(values, return_inverse=True, return_counts=True)
-    ranks = (np.cumsum(counts) - counts / 2)[group]
-    ranks -= ranks.mean()
-    power = np.abs(np.fft.rfft(ranks)[1:]) ** 2
-    if power.max() > (log(power.size) + 5) * power.mean():  # Fisher's test for a period
-        return True
-    if abs(ranks[1:] @ ranks[:-1]) * sqrt(ranks.size) > 3 * (ranks @ ranks):
-        return True
-    # A few long items, side by side or evenly spaced, hardly move the ranks.
-    sums = np.add.reduceat(values, np.arange(0, values.size, 1 + values.size // 4000))
-    return _correlates(sums, 1) or _correlates(values[:1000], min(values.size // 4, 64))
-
-
-def _correlates(values: Floats, lags: int) -> bool:
-    """Whether, at its best lag, the order has more autocorrelation than each of 100 shuffles."""
-    rows = np.tile(values - values.mean(), (101, 1))
-    rows[1:] = np.random.default_rng(0).permuted(rows[1:], axis=1)
-    products = [np.einsum("ij,ij->i", rows[:, lag:], rows[:, :-lag]) for lag in range(1, lags + 1)]
-    own, *others = np.max(products, axis=0)
-    return bool(own > max(others))
-
-
-def _outliers(values: Floats) -> Ints:
-    """The few items that are far longer than all the rest, unless they are side by side."""
-    longest = np.argpartition(values, -_OUTLIERS - 1)[-_OUTLIERS - 1 :]
-    longest = longest[np.argsort(-values[longest])]
-    most = min(_OUTLIERS, 1 + values.size // 200)
-    gaps = np.flatnonzero(values[longest[:most]] > _OUTLIER_GAP * values[longest[1 : most + 1]])
-    found = np.sort(longest[: gaps[0] + 1 if gaps.size else 0])
-    return found[:0] if 1 in np.diff(found) or not values[longest[-1]] else found
 
 
 def _blocks(job: LoopJob, size: int) -> tuple[Ints, Ints]:
@@ -316,13 +256,6 @@ def _blocks(job: LoopJob, size: int) -> tuple[Ints, Ints]:
 def _stretches(labels: Iterable[str]) -> Ints:
     sizes = [len(list(same)) for _, same in groupby(labels)]
     return np.repeat(np.arange(len(sizes)), sizes)
-
-
-def _noise_of(values: Floats) -> float:
-    """Costs that repeat exactly were typed or rounded, and show nothing."""
-    steps = np.abs(np.diff(np.log(values[:_MOST_SHUFFLED] + values.max() * 1e-9 + 1e-300)))
-    spread = np.median(steps) / 0.6745  # neighbours differ at least as two runs of one item do
-    return float(np.clip(spread, _LEAST_NOISE, NOISE)) if spread else NOISE
 
 
 def _noisy(values: Floats, rng: np.random.Generator, noise: float = NOISE) -> Floats:

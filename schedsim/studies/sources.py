@@ -3,15 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from schedsim.pool.readings import checked_errors, real_time_factors, threads_of
 from schedsim.scenario.jobs import Job
-from schedsim.scenario.machine import thread_counts
 from schedsim.scenario.schema import Scenario
 from schedsim.trace.hotspots import families
-
-TIMING_NOISE = 0.05
-"""By how much two timings of a whole run may differ by chance. Assumed."""
-_UNCHECKED = 0.25
-"""The error of a recording where it was not checked: about the median over real programs."""
 
 
 def family_names(scenario: Scenario) -> list[str]:
@@ -29,26 +24,24 @@ def wall_times_of(scenario: Scenario) -> dict[int, int]:
 
 def known_error(scenario: Scenario) -> float:
     """By how much a recorded scenario was found to be too slow with its count of threads."""
-    if not scenario.source or len(errors := _errors(scenario)) < 2:
+    if not scenario.source or len(errors := checked_errors(scenario)) < 2:
         return 0.0
-    error = np.interp(_threads(scenario), [*errors], [*errors.values()])
+    error = np.interp(threads_of(scenario), [*errors], [*errors.values()])
     by_chance = np.clip(error, -scenario.source.margin, scenario.source.margin)
-    return max(float(error - by_chance), -0.99)
+    return float(error - by_chance)
 
 
 def widened(low: float, high: float, before: Scenario, after: Scenario) -> tuple[float, float]:
     """A range of gains, with room for what the source may have got wrong."""
     if (source := before.source) is None:
         return float(low), float(high)
-    if source.errors is not None:
+    if source.is_recording:
         # Time that a recording missed or invented is in both runs, so it scales their difference.
-        errors = _errors(before)
-        is_checked = max(_threads(before), _threads(after)) <= max(errors, default=0)
-        error = max([*map(abs, errors.values()), 0 if is_checked else _UNCHECKED])
-        error += max(source.margin, TIMING_NOISE)
-        low = low / (1 + error) if low > 0 else low * (1 + error)
-        high = min(high * (1 + error), 1 - (1 - high) / (1 + error) ** 2) if high > 0 else high
-        if source.at_best_above is not None and _threads(after) > _threads(before):
+        least, most = real_time_factors(max(before, after, key=threads_of))
+        factor = max(1 / least, most)
+        low = low / factor if low > 0 else low * factor
+        high = min(high * factor, 1 - (1 - high) / factor**2) if high > 0 else high
+        if source.at_best_above is not None and threads_of(after) > threads_of(before):
             low = min(low, 0)
     if changed_stand_ins(before, after):
         low, high = min(low, 0), max(high, 0)
@@ -63,12 +56,3 @@ def changed_stand_ins(before: Scenario, after: Scenario) -> dict[str, Job]:
     unknown = before.source.unknown_trips if before.source else ()
     jobs = zip(family_names(before), before.jobs, after.jobs, strict=False)
     return {name: old for name, old, new in jobs if name in unknown and old != new}
-
-
-def _errors(scenario: Scenario) -> dict[int, float]:
-    errors = (scenario.source and scenario.source.errors) or {}
-    return dict(sorted((int(n), error) for n, error in errors.items() if n.isdecimal()))
-
-
-def _threads(scenario: Scenario) -> int:
-    return thread_counts(scenario.machine, scenario.pool)[0]

@@ -16,8 +16,8 @@ import schedsim
 from schedsim.cli.app import main
 from schedsim.measure.recorder import program
 from schedsim.measure.recorder.cache import _if_plausible, preload_library
+from schedsim.measure.recorder.costs import from_blocks
 from schedsim.measure.recorder.findings import Check
-from schedsim.measure.recorder.jobs import _from_blocks
 from schedsim.measure.recorder.merging import least_of
 from schedsim.measure.recorder.names import _plain
 from schedsim.measure.recorder.reading import Example, Group, LoopSite, Recording, Schedule, Site
@@ -190,11 +190,47 @@ def test_a_large_team_has_one_core_and_the_program_cannot_tell(record, build, co
     assert done.out == f"1 {cores} {cores}\n"
 
 
-def test_a_mutex_is_noticed_in_shares_too_short_to_be_preempted(record, build):
+def test_a_semaphore_is_noticed_in_shares_too_short_to_be_preempted(record, build):
     if (cores := len(os.sched_getaffinity(0))) < 2:
         pytest.skip("threads meet at a lock only on two cores")
-    done = record(build("loops.c"), "mutex", options=["--threads", str(cores + 1)])
-    assert done.source["unknown_schedules"] == ["with_mutex"]
+    done = record(build("loops.c"), "semaphore", options=["--threads", str(cores + 1)])
+    assert done.source["unknown_schedules"] == ["with_semaphore"]
+    assert done.source["serial_shares"] == {"with_semaphore": 1}
+
+
+@pytest.mark.parametrize("compiler", COMPILERS)
+def test_a_loop_scales_only_as_far_as_its_busiest_shared_lock_allows(record, build, compiler):
+    app = build("loops.c", compiler)
+    done = record(app, "locks")
+    assert done.out == alone(app, "locks")
+    shares = done.source["serial_shares"]
+    assert shares.pop("passing", 1) == 1
+    assert shares == near({"with_mutex": 0.9, "with_omp_lock": 0.5, "with_nest_lock": 0.25})
+    names = ["with_mutex", "with_omp_lock", "item_locks", "thread_locks", "passing"]
+    assert (WORK_NS / done.times(8)[names]).tolist() == near([1, 2, 8, 8, 8], 0.3)
+
+
+def test_items_dealt_out_in_turn_are_a_range_until_a_small_team_shows_them(record, build):
+    once = record(build("loops.c"), "odd")
+    assert '"odd_items"' in once.caveat("repeat")
+    summary = once.run(2).summary()
+    assert summary["makespan_low_ns"] < WORK_NS * 110 / 120 < summary["makespan_high_ns"]
+    checked = record(build("loops.c"), "odd", options=["--runs", "2"])
+    assert schedule_of(checked.job("odd_items"))[:2] == ("gomp-static", 1)
+    assert checked.times(2)["odd_items"] == near(WORK_NS * 110 / 120)
+
+
+def test_a_check_takes_no_team_that_would_triple_the_cpu_time(record, build, monkeypatch):
+    cpus = set(sorted(os.sched_getaffinity(0))[:2])
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: cpus)
+    teams = []
+    for mode in ("tiny 20000", "runtime"):
+        logged = f'[ -z "$SCHEDSIM_RECORDING" ] || echo $OMP_NUM_THREADS >> "{mode}"'
+        record("sh", "-c", f"{logged}; exec {build('loops.c')} {mode}", options=["--runs", "2"])
+        teams.append(list(map(int, Path(mode).read_text().split())))
+    assert teams[0][0] == 2
+    assert max(teams[0]) < 16
+    assert teams[1] == [2, 16, 16, 2]
 
 
 def test_a_team_that_ignores_its_limit_is_checked_at_its_own_size(record, build):
@@ -364,7 +400,8 @@ def test_a_region_has_the_shares_of_its_fastest_run_and_the_least_serial_time_of
         for at, (name, bins) in enumerate(shares.items()):
             loop, work = LoopSite(Site(name, 0, "gomp"), 0, True), sum(bins)
             kept = [Example(work, 0, 0, 0, (), (), np.array(bins))]
-            groups += [Group(loop, Schedule.BLOCKS, allowed, 1, work, 0, 0, 0, at, serial, 0, kept)]
+            times = (work, 0, 0, 0, 0, at, serial, 0)
+            groups += [Group(loop, Schedule.BLOCKS, allowed, 1, *times, kept)]
         return Recording(allowed, 0, 0, groups=groups)
 
     small = [recording(2, 9, a=[5, 5], b=[7, 12]), recording(2, 8, a=[5, 11], b=[7, 7])]
@@ -474,7 +511,7 @@ def test_what_cannot_be_seen_gets_a_clear_message(record, build, monkeypatch):
     ],
 )
 def test_few_items_are_told_from_uneven_ones(blocks, halves, trips):
-    assert _from_blocks(1e5 * np.array(blocks), 1e5 * np.array(halves))[0] == trips
+    assert from_blocks(1e5 * np.array(blocks), 1e5 * np.array(halves))[0] == trips
 
 
 @pytest.mark.parametrize(

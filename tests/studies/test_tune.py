@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import schedsim
-from schedsim.studies.conditions import Condition, Uncertainty, has_structure
+from schedsim.studies.conditions import Condition, Uncertainty
+from schedsim.studies.cost_samples import has_structure
 from schedsim.studies.difference import saving_in_words
 
 OVERHEADS = {"call_overhead": 20, "claim_overhead": 30, "contention": 40, "fork_overhead": 300}

@@ -36,7 +36,7 @@ INSTEAD = (
 def preload_library(spare: Path, say: Callable[[str], None]) -> Path:
     """Compiled if need be. `spare` is a folder to use if the cache will not do."""
     with as_file(files(__package__).joinpath("preload")) as folder:
-        sources = sorted(folder.glob("*.[ch]"))
+        sources = sorted(folder.iterdir())
         key = _digest(*map(Path.read_bytes, sources), platform.machine(), platform.libc_ver())
         # LD_PRELOAD parts its entries at spaces and colons.
         usable = [
@@ -47,11 +47,11 @@ def preload_library(spare: Path, say: Callable[[str], None]) -> Path:
         library = usable[0] / f"preload-{key}.so"
         if not library.exists():
             say("Compiling the recording library, once.")
-            _compile([str(file) for file in sources if file.suffix == ".c"], library)
+            _compile(folder, library)
     return library
 
 
-def _compile(sources: list[str], library: Path) -> None:
+def _compile(folder: Path, library: Path) -> None:
     try:
         compiler = find_compiler()
     except ScenarioError as error:
@@ -59,7 +59,8 @@ def _compile(sources: list[str], library: Path) -> None:
         problem = f"{cause}; install GCC or Clang and name it in CC if it is not cc, or {INSTEAD}"
         raise ScenarioError(problem) from None
     with replacing(library) as draft:
-        command = [*compiler, *_FLAGS, *sources, "-o", str(draft), "-ldl"]
+        command = [*compiler, *_FLAGS, *map(str, sorted(folder.glob("*.c"))), "-o", str(draft)]
+        command += ["-Xlinker", f"--version-script={folder / 'versions.map'}", "-ldl"]
         built = subprocess.run(command, capture_output=True, text=True, errors="replace")
         if built.returncode:
             lines = built.stderr.splitlines() or ["no message"]

@@ -7,11 +7,12 @@ from typing import Any, Literal, NamedTuple
 
 from schedsim.core.quantities import counted, format_time
 from schedsim.core.text import series
-from schedsim.measure.recorder.jobs import STAND_IN_TRIPS, Jobs
+from schedsim.measure.recorder.costs import STAND_IN_TRIPS
+from schedsim.measure.recorder.jobs import Jobs
 from schedsim.measure.recorder.merging import Profile, by_site, total
 from schedsim.measure.recorder.reading import LoopSite, Recording, Schedule
+from schedsim.pool.readings import MAX_ERROR
 
-MAX_ERROR = 0.15
 _MATTERS = 0.02
 """The share of the work from which a loop is named in a caveat."""
 _NOTABLE = 0.1
@@ -56,7 +57,9 @@ class Observations:
     def source(self, checks: Sequence[Check], others: Iterable[str]) -> dict[str, Any]:
         """The table. `others` are further sentences on what is unknown."""
         work = self.recordings[0].work_by_runtime
-        fixed = self._with_tasks | self._with_locks | self._nested | self._growing | self._changing
+        waiting = self._with_tasks | self._sleeping | self._growing | self.jobs.shared_locks
+        shares = self.jobs.lock_shares | dict.fromkeys(waiting | self.jobs.periodic, 1)
+        fixed = waiting | {*self.jobs.lock_shares} | self._nested | self._changing
         fixed |= self._having(Schedule.SINGLE, Schedule.SECTIONS)
         told = [check for check in checks if check.verdict != "machine busy"]
         # A scenario that is too fast lacks a cost, which more threads will hardly lessen.
@@ -72,6 +75,7 @@ class Observations:
             "at_best_above": max(min(too_fast), 1) if too_fast else None,
             "unknown_trips": self._sorted(self.jobs.unknown_trips | self.jobs.bundled),
             "unknown_schedules": self._sorted(fixed),
+            "serial_shares": {self.names[at]: round(shares[at], 2) for at in self._ranked(shares)},
         }
         return {key: value for key, value in table.items() if value or key == "errors"}
 
@@ -155,12 +159,22 @@ class Observations:
             (
                 self._with_tasks,
                 "Tasks ran in {}. Their sizes and dependencies were not recorded, so their work "
-                "is taken to divide evenly, which is the best case.",
+                "may divide evenly or not at all.",
             ),
             (
-                self._with_locks,
-                "Threads held locks or waited within {}. That is not modelled, so more threads "
-                "may gain much less than predicted.",
+                {*jobs.lock_shares},
+                "Threads held locks within {}. They are limited to as many as the busiest lock "
+                "leaves room for, and what contending for it costs is unknown.",
+            ),
+            (
+                jobs.shared_locks,
+                "Threads held locks within {} that others released, so how many can hold one at "
+                "once is unknown. More threads may gain nothing.",
+            ),
+            (
+                self._sleeping,
+                "Threads slept within {}, as for input, for their turn or for a lock inside the C "
+                "library. More threads may gain nothing.",
             ),
             (
                 self._nested,
@@ -188,6 +202,11 @@ class Observations:
                 "chunk's size does not carry over. One long item looks like many short ones, and "
                 "schedule(static, 1) like even costs. To see the real range, write "
                 "schedule(runtime) and record with OMP_SCHEDULE=static.",
+            ),
+            (
+                jobs.periodic,
+                "The threads' shares of {} repeat. If its schedule is static with a chunk, fewer "
+                "threads are as unequal as these, and schedule(dynamic) gains more than predicted.",
             ),
             (
                 jobs.inferred_trips - jobs.unknown_trips - jobs.limited,
@@ -224,14 +243,9 @@ class Observations:
         return {group.loop for group in self.totals.groups + self.shapes.groups if group.nested}
 
     @cached_property
-    def _with_locks(self) -> set[LoopSite]:
-        """Those in which a lock is held long enough to limit 32 threads, or threads often sleep."""
-        locked = {
-            loop
-            for loop, groups in self.totals.loops.items()
-            if total(groups, "locked") > total(groups, "work") / 32
-        }
-        return locked | {
+    def _sleeping(self) -> set[LoopSite]:
+        """Those in which threads often block on something other than a lock that is timed."""
+        return {
             loop
             for profile in (self.totals, self.shapes)
             for loop, groups in profile.loops.items()
@@ -269,11 +283,13 @@ class Observations:
     def _work(self) -> dict[LoopSite, float]:
         return {loop: total(groups, "work") for loop, groups in self.totals.loops.items()}
 
-    def _sorted(self, loops: Collection[LoopSite], least: float = 0) -> list[str]:
-        """Their names, the one with the most work first."""
-        work = self._work
-        ranked = sorted(work, key=work.__getitem__, reverse=True)
-        return [self.names[loop] for loop in ranked if loop in loops and work[loop] >= least]
+    def _ranked(self, loops: Collection[LoopSite]) -> list[LoopSite]:
+        """The one with the most work first."""
+        ranked = sorted(self._work, key=self._work.__getitem__, reverse=True)
+        return [loop for loop in ranked if loop in loops]
+
+    def _sorted(self, loops: Collection[LoopSite]) -> list[str]:
+        return [self.names[loop] for loop in self._ranked(loops)]
 
     def _listed(self, loops: Collection[LoopSite]) -> str:
         """Nothing, unless together they matter."""

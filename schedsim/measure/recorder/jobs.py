@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import dropwhile
-from math import prod
+from math import ceil, prod
 from typing import Any
 
 import numpy as np
@@ -11,22 +11,27 @@ import numpy as np
 from schedsim.core.arithmetic import even_split, pieces
 from schedsim.core.quantities import Floats
 from schedsim.measure.drafts import unique_names
-from schedsim.measure.recorder.merging import Profile, counterpart
+from schedsim.measure.recorder.costs import (
+    NOISE_NS,
+    STAND_IN_TRIPS,
+    from_bins,
+    from_blocks,
+    from_turns,
+    is_periodic,
+    resampled,
+)
+from schedsim.measure.recorder.merging import Profile, counterpart, total
 from schedsim.measure.recorder.reading import Example, Group, LoopSite, Schedule
 
 SERIAL, WAITING = "(serial)", "(waiting)"
-STAND_IN_TRIPS = 960
-"""For a loop whose own are unknown. Most counts of threads divide it."""
 
 _MAX_UNEVEN_ITEMS = 1_000_000
 _MAX_CLAIMS = 5_000_000
 """Of one group. Beyond either limit, an item of the scenario stands for several."""
 _MINOR = 0.01
 """A group with less than this share of the work gets one job, with few steps."""
-_IDLE_NS = 5_000
-"""A thread with no iterations takes less than this, from a cold start."""
-_NOISE_NS = 3_000
-"""Differences among shorter bins are taken to be noise."""
+_LEAST_LOCKED = 1 / 32
+"""A lock that is held for a smaller share of a loop's work is left out."""
 
 _POLICIES = {
     Schedule.DYNAMIC: "{}-dynamic",
@@ -56,8 +61,14 @@ class Jobs:
     totals: dict[LoopSite, LoopTotal] = field(default_factory=dict)
     unknown_trips: set[LoopSite] = field(default_factory=set)
     inferred_trips: set[LoopSite] = field(default_factory=set)
+    periodic: set[LoopSite] = field(default_factory=set)
+    """The static loops whose threads' shares repeat, as if its items were dealt out in turn."""
     bundled: set[LoopSite] = field(default_factory=set)
     limited: set[LoopSite] = field(default_factory=set)
+    lock_shares: dict[LoopSite, float] = field(default_factory=dict)
+    """Of a loop's work, what holds its busiest lock."""
+    shared_locks: set[LoopSite] = field(default_factory=set)
+    """The loops whose locks may be held by several threads at once."""
 
 
 @dataclass(frozen=True)
@@ -77,29 +88,31 @@ def make_jobs(
     jobs, own, others = Jobs(), totals.loops, shapes.loops
     least_serial, work = (totals.work + totals.serial) / 500, totals.work
     serial = totals.first_serial
+    for loop, groups in own.items():
+        if (share := total(groups, "locked") / (total(groups, "work") or 1)) > _LEAST_LOCKED:
+            if loop.site in totals.passing:
+                jobs.shared_locks.add(loop)
+            else:
+                jobs.lock_shares[loop] = min(share, 0.99)
 
     for group in totals.groups:
         finer = group
         if shapes is not totals:
             finer = counterpart(group, own[group.loop], others.get(group.loop, [])) or group
         policy = _policy(group, tiles_policy)
-        total = jobs.totals.setdefault(group.loop, LoopTotal(names[group.loop], policy))
-        total.runs += group.runs
-        total.work_ns += group.work
+        sums = jobs.totals.setdefault(group.loop, LoopTotal(names[group.loop], policy))
+        sums.runs += group.runs
+        sums.work_ns += group.work
         serial += group.first_serial
         if serial > least_serial:
             jobs.entries.append(_pause(SERIAL, serial, policy))
             serial = 0
-        # The team that was allowed nearest to the machine's cores says whether the loop limits it.
-        teams = [(finer.team, shapes.allowed), (group.team, totals.allowed)]
-        teams = teams[::-1] if cores <= totals.allowed else teams[:1]
-        limit = next((team for team, allowed in teams if team < allowed), 0)
-        if finer is group and shapes is not totals and group.team == totals.allowed:
-            limit = 0
-        if group.loop.site.runtime == "pthreadpool":
-            limit = 0  # the size of its pool is the scenario's
-        if limit:
+        if limit := _own_limit(group, finer, totals, shapes, cores):
             jobs.limited.add(group.loop)
+        if group.loop in jobs.lock_shares:
+            # One more thread counts if the lock leaves room for a fifth of it.
+            room = ceil(1 / jobs.lock_shares[group.loop] - 0.2)
+            limit = min(limit or room, room)
         entries = list(_entries(group, finer, limit, group.work < _MINOR * work, jobs))
         gaps = group.runs - len(entries)
         serial += 0 if gaps else group.later_serial
@@ -119,6 +132,18 @@ def make_jobs(
         entry | {"name": name} for entry, name in zip(jobs.entries, unique, strict=True)
     ]
     return jobs
+
+
+def _own_limit(group: Group, finer: Group, totals: Profile, shapes: Profile, cores: int) -> int:
+    """The team, if the program gave the loop fewer threads than it was allowed; or else 0."""
+    if group.loop.site.runtime == "pthreadpool":
+        return 0  # the size of its pool is the scenario's
+    if finer is group and shapes is not totals and group.team == totals.allowed:
+        return 0
+    # The team that was allowed nearest to the machine's cores decides.
+    teams = [(finer.team, shapes.allowed), (group.team, totals.allowed)]
+    teams = teams[::-1] if cores <= totals.allowed else teams[:1]
+    return next((team for team, allowed in teams if team < allowed), 0)
 
 
 def _pause(name: str, time: float, policy: str) -> dict[str, Any]:
@@ -154,10 +179,9 @@ def _entries(
     works = weights * group.work / (weights @ repeats)
     larger = sorted(finer.examples, key=lambda example: example.number)
     for at, example in enumerate(examples):
-        run = _run(
-            group, example, larger[at % len(larger)] if finer is not group else example, jobs
-        )
-        steps = run.steps if not is_minor else _resampled(run.steps, min(run.steps.size, 16))
+        other = larger[at % len(larger)] if finer is not group else example
+        run = _run(group, example, other, is_minor, jobs)
+        steps = run.steps if not is_minor else resampled(run.steps, min(run.steps.size, 16))
         extents, tile, chunk = run.range, run.tile, run.chunk
         is_even = np.ptp(steps) <= 0.1 * steps.mean()
         tiles = prod(map(pieces, extents, (1,) * (len(extents) - len(tile)) + tile))
@@ -181,7 +205,7 @@ def _entries(
         entry = {"range": list(extents) if extents[1:] else extents[0]}
         entry |= {"tile": list(tile)} if any(size > 1 for size in tile) else {}
         entry |= {"threads": limit} if limit else {}
-        is_default = chunk == 1 and group.schedule != Schedule.STATIC
+        is_default = chunk == 1 and group.schedule not in (Schedule.STATIC, Schedule.BLOCKS)
         yield entry | {
             "cost": cost,
             "repeat": int(repeats[at]),
@@ -189,7 +213,7 @@ def _entries(
         }
 
 
-def _run(group: Group, example: Example, finer: Example, jobs: Jobs) -> _Run:
+def _run(group: Group, example: Example, finer: Example, is_minor: bool, jobs: Jobs) -> _Run:
     even = np.ones(1)
     if group.schedule == Schedule.TASKS:
         return _Run((STAND_IN_TRIPS,), even)
@@ -202,110 +226,29 @@ def _run(group: Group, example: Example, finer: Example, jobs: Jobs) -> _Run:
         steps[0] += max(alone, 0)
         return _Run((steps.size,), steps)
     if group.schedule == Schedule.BLOCKS:
-        trips, steps = _from_blocks(finer.bins, example.bins)
+        trips, steps = from_blocks(finer.bins, example.bins)
         (jobs.unknown_trips if trips == STAND_IN_TRIPS else jobs.inferred_trips).add(group.loop)
+        if not is_minor and is_periodic(finer.bins):
+            # Blocks of such costs would have given a small team equal shares.
+            if example is not finer and example.bins.max() > 2 * example.bins.min():
+                return _Run((STAND_IN_TRIPS,), np.resize(finer.bins, STAND_IN_TRIPS), chunk=1)
+            jobs.periodic.add(group.loop)
         return _Run((trips,), steps)
     if example.width:
-        steps = _from_bins(example)
+        steps = from_bins(example)
         if example.range:
             return _Run(
                 example.range, steps, tuple(dropwhile(lambda size: size == 1, example.tile))
             )
         return _Run((example.trips,), steps, chunk=example.chunk)
     if example.chunk:
-        return _Run((example.trips,), _from_turns(finer), chunk=example.chunk)
+        return _Run((example.trips,), from_turns(finer), chunk=example.chunk)
     blocks = finer.bins[: finer.trips]
-    if blocks.max() < _NOISE_NS:
+    if blocks.max() < NOISE_NS:
         return _Run((example.trips,), even)
     edges = even_split(finer.trips, blocks.size)
-    steps = _resampled(blocks, example.trips if example.trips <= 256 else 4 * blocks.size, edges)
+    steps = resampled(blocks, example.trips if example.trips <= 256 else 4 * blocks.size, edges)
     return _Run((example.trips,), steps)
-
-
-def _from_bins(example: Example) -> Floats:
-    """Costs along the range, from those of runs of iterations or of tiles."""
-    if example.bins.max() < _NOISE_NS or not example.trips:
-        return np.ones(1)
-    edges = np.minimum(np.arange(example.bins.size + 1) * example.width, example.trips)
-    if example.range:
-        edges = _items_before(edges, example.range, example.tile)
-    items = int(edges[-1])
-    return _resampled(example.bins, items if items <= 1024 else example.bins.size, edges)
-
-
-def _from_turns(example: Example) -> Floats:
-    """Costs along a range whose chunks were dealt out in turn: each has its thread's mean."""
-    chunks = pieces(example.trips, example.chunk)
-    if chunks > 1024 or example.bins.max() < _NOISE_NS:
-        return np.ones(1)
-    edges = np.minimum(np.arange(chunks + 1) * example.chunk, example.trips)
-    sizes, thread = np.diff(edges), np.arange(chunks) % example.bins.size
-    times = example.bins[thread] * sizes / np.bincount(thread, sizes)[thread]
-    return _resampled(times, chunks, edges)
-
-
-def _items_before(tiles: np.ndarray, extents: tuple[int, ...], tile: tuple[int, ...]) -> Floats:
-    """How many items lie in the first so many tiles, of which those at an edge are smaller."""
-    before, across = np.zeros(tiles.size), np.ones(tiles.size)
-    for at, (size, step) in enumerate(zip(extents, tile, strict=True)):
-        index, tiles = np.divmod(tiles, prod(map(pieces, extents[at + 1 :], tile[at + 1 :])))
-        start = np.minimum(index * step, size)
-        before += across * start * prod(extents[at + 1 :])
-        across *= np.minimum(step, size - start)
-    return before
-
-
-def _from_blocks(blocks: Floats, fewer: Floats) -> tuple[int, Floats]:
-    """The trips and the costs of a static loop, from the shares of a large and a small team."""
-    if blocks.max() < _NOISE_NS:
-        return STAND_IN_TRIPS, np.ones(1)
-    candidates = [_resampled(blocks, STAND_IN_TRIPS)]
-    if (few := _few_items(blocks)) is not None:
-        candidates.insert(0, few)
-    costs = candidates[0]
-    if 1 < fewer.size < blocks.size and fewer.max() >= _NOISE_NS:
-        wanted = fewer / fewer.sum()
-        costs = min(candidates, key=lambda c: abs(_shares(c, fewer.size) - wanted).sum().round(1))
-        # The small team's shares are free of what each further thread costs, but not of a
-        # difference between its cores.
-        if blocks.sum() > 1.5 * fewer.sum():
-            factors = wanted / np.maximum(_shares(costs, fewer.size), 1e-9)
-            costs = costs * np.repeat(factors, np.diff(even_split(costs.size, fewer.size)))
-    return costs.size, costs if costs.size < STAND_IN_TRIPS else _resampled(costs, blocks.size)
-
-
-def _few_items(blocks: Floats) -> Floats | None:
-    """The items' costs, if the last threads had none, or the first had one more than the rest."""
-    busy = np.flatnonzero(blocks >= min(_IDLE_NS, blocks.max() / 10))[-1] + 1
-    if busy < blocks.size:
-        return blocks[:busy]
-    if blocks.size < 8:
-        return None
-
-    def spread(trips: int) -> float:
-        each = blocks / np.diff(even_split(trips, blocks.size))
-        return float(np.mean(abs(each / np.median(each) - 1)))
-
-    trips = min(range(blocks.size, 8 * blocks.size), key=spread)
-    if spread(trips) > min(0.12, spread(blocks.size) / 2) or trips % blocks.size == 0:
-        return None
-    counts = np.diff(even_split(trips, blocks.size))
-    return np.repeat(blocks / counts, counts)
-
-
-def _shares(costs: Floats, threads: int) -> Floats:
-    """Of the work, under a static schedule."""
-    before = np.append(0, costs.cumsum())
-    shares: Floats = np.diff(before[even_split(costs.size, threads)]) / before[-1]
-    return shares
-
-
-def _resampled(times: Floats, count: int, edges: np.ndarray | None = None) -> Floats:
-    """The times of `count` equal stretches, from those of the stretches between `edges`."""
-    edges = np.arange(times.size + 1) if edges is None else edges
-    before = np.interp(np.linspace(0, edges[-1], count + 1), edges, np.append(0, times.cumsum()))
-    steps: Floats = np.diff(before).clip(0)
-    return steps
 
 
 def _duration(ns: float) -> str:

@@ -22,6 +22,8 @@ class Profile:
     first_serial: float
     last_serial: float
     waiting: float
+    passing: set[Site]
+    """The regions in which, in any run, a thread left a lock for another to release."""
 
     @property
     def work(self) -> float:
@@ -84,6 +86,7 @@ def least_of(recordings: Sequence[Recording], others: Sequence[Recording] = ()) 
         min(recording.outside for recording in timed),
         min(r.total("last_serial") + r.total("dropped") for r in timed),
         min(recording.waiting for recording in recordings),
+        {g.loop.site for r in (*recordings, *others) for g in r.groups if g.passed},
     )
 
 

@@ -29,6 +29,8 @@ SMALL_TEAM, LARGE_TEAM = 2, 16
 _ENOUGH_CORES = 8
 """From so many, a team that fits them shows enough, and runs at the program's own speed."""
 _MOST_LARGE_RUNS = 3
+_WAKING_NS = 9_000
+"""The CPU time of waking one thread of a team that shares a core. Measured: 4 to 9 µs."""
 _BEYOND_ALLOWED = 1.3
 """CPU time of this much over what its threads could use shows that a run had more."""
 
@@ -54,6 +56,14 @@ class RecordedRuns:
     stopped_by: int = 0
     """A signal that ended the later runs."""
 
+    def add(self, recording: Recording) -> None:
+        """`large` are those with the largest team so far."""
+        if recording.allowed > self.large[0].allowed:
+            self.small, self.large = [each for each in self.large if each.groups], [recording]
+        elif recording.groups:
+            is_large = recording.allowed == self.large[0].allowed
+            (self.large if is_large else self.small).append(recording)
+
 
 @dataclass(frozen=True)
 class Recorded:
@@ -75,7 +85,9 @@ def run_command(
     team = threads or min([LARGE_TEAM, *[cores] * (cores >= _ENOUGH_CORES), *_limits()])
     with tempfile.TemporaryDirectory(prefix="schedsim-") as spare:
         library = preload_library(Path(spare), say)
-        ended, first = command.recorded(library, team, cores)
+        # Further runs allow a first that shows how large a team the program can afford.
+        is_open = repeats > 1 and not threads and team > max(cores, SMALL_TEAM)
+        ended, first = command.recorded(library, SMALL_TEAM if is_open else team, cores)
         runs = RecordedRuns(ended.status, [first])
         if ended.status < 0 or command.signal:
             first.cpu = first.wall = 0  # or a region that was cut short would count as serial
@@ -85,9 +97,22 @@ def run_command(
             )
         elif ended.status:
             runs.notes.append(f"The program exited with {ended.status}, so it may have done less.")
-        if repeats > 1 and first.groups and ended.status >= 0 and not command.signal:
-            _repeat(command, runs, repeats, library, cores, say)
+        if repeats > 1 and (first.groups or is_open) and ended.status >= 0 and not command.signal:
+            team = _affordable(team, first, cores) if is_open else team
+            _repeat(command, runs, repeats, library, team, say)
     return runs
+
+
+def _affordable(team: int, small: Recording, cores: int) -> int:
+    """The team, halved until a run with it would take under three times the CPU time."""
+    barriers = sum(
+        group.runs
+        for group in small.groups
+        if group.team == small.allowed and group.loop.site.runtime != "pthreadpool"
+    )
+    while team > max(cores, SMALL_TEAM) and barriers * team * _WAKING_NS > 1.8 * small.cpu:
+        team = max(team // 2, cores, SMALL_TEAM)
+    return team
 
 
 def _limits() -> Iterator[int]:
@@ -103,22 +128,22 @@ def _repeat(
     runs: RecordedRuns,
     repeats: int,
     library: Path,
-    cores: int,
+    team: int,
     say: Callable[[str], None],
 ) -> None:
     """The kinds of run take turns, so that a busy spell does not spoil all of one kind."""
-    team = runs.large[0].allowed
+    cores, first = len(os.sched_getaffinity(0)), runs.large[0]
     for repeat in range(repeats):
         say(f"Checking: round {repeat + 1} of {repeats}.")
-        has_small = team > SMALL_TEAM
-        has_shapes = repeat >= _MOST_LARGE_RUNS or runs.large[0].is_mostly_waking
-        recorded = [(team, runs.large)] * (repeat > 0 and not (has_small and has_shapes))
-        recorded += [(SMALL_TEAM, runs.small)] * has_small
-        for threads, kept in recorded:
+        teams = [team] * (repeat < _MOST_LARGE_RUNS or team <= SMALL_TEAM)
+        teams += [SMALL_TEAM] * (team > SMALL_TEAM)
+        for threads in teams:
+            if not repeat and threads == first.allowed:
+                continue
             ended, recording = command.recorded(library, threads, cores)
-            if _stops(command, ended.status, bool(recording.groups) or kept is runs.small, runs):
+            if _stops(command, ended.status, bool(recording.groups) or threads < team, runs):
                 return
-            kept += [recording] * bool(recording.groups)
+            runs.add(recording)
         for threads in _counts_to_check(runs, cores):
             ended = command.plain(threads)
             if _stops(command, ended.status, True, runs):

@@ -23,7 +23,7 @@ KEPT = 4
 _TOTALS = struct.Struct("12q")
 _RECORD = struct.Struct("2q")
 _SITE = struct.Struct("32x2q24x")
-_GROUP = struct.Struct("24x16q")
+_GROUP = struct.Struct("24x17q")
 _EXAMPLE = struct.Struct("18q")
 
 
@@ -87,6 +87,9 @@ class Group:
     runs: int
     work: float
     locked: float
+    """For how long the busiest lock of each run was held."""
+    passed: int
+    """The runs in which a thread left a lock for another to release, as readers of one do."""
     sleeps: int
     """How often a thread blocked within its work."""
     nested: int
@@ -205,6 +208,7 @@ def read_recording(folder: Path, allowed: int, wall: float, cpu: float) -> Recor
                 first.runs += group.runs
                 first.work += group.work
                 first.locked += group.locked
+                first.passed += group.passed
                 first.sleeps += group.sleeps
                 first.nested += group.nested
                 first.later_serial += group.serial

@@ -9,13 +9,14 @@ from schedsim.core.errors import ScenarioError
 from schedsim.core.options import Engine, Options
 from schedsim.core.quantities import PS_PER_NS, counted, format_time
 from schedsim.core.text import series
+from schedsim.pool.readings import TIMING_NOISE
 from schedsim.scenario.jobs import PoolJob
 from schedsim.scenario.machine import thread_counts
 from schedsim.studies.conditions import Condition, Uncertainty
 from schedsim.studies.evaluation import HARDLY, Evaluator, Trial
 from schedsim.studies.objective import Objective
 from schedsim.studies.search import Deadline
-from schedsim.studies.sources import TIMING_NOISE, family_names, wall_times_of
+from schedsim.studies.sources import family_names, wall_times_of
 
 
 class Judgement(NamedTuple):

@@ -149,7 +149,7 @@ def _tiles(job: Job) -> int:
 def _metrics_of(scenario: Scenario, options: Options) -> Metrics:
     """The summary as one flat row, or else why the scenario cannot run."""
     try:
-        result = simulate_with(scenario, options, with_reruns=True)
+        result = simulate_with(scenario, options, with_noise=True)
     except ScenarioError as error:
         return error_row(error)
     summary = result.summary()

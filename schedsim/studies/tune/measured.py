@@ -11,10 +11,10 @@ from schedsim.api.simulation import load, simulate
 from schedsim.core.quantities import PS_PER_NS, counted, format_time
 from schedsim.policies.runtimes import RUNTIMES
 from schedsim.policies.syntax import TeamSettings
+from schedsim.pool.readings import TIMING_NOISE
 from schedsim.scenario.machine import thread_counts
 from schedsim.scenario.schema import Scenario
 from schedsim.studies.difference import range_in_words
-from schedsim.studies.sources import TIMING_NOISE
 from schedsim.studies.tune.tuning import Page, Tuning, plain_row
 
 

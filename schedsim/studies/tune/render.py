@@ -1,6 +1,6 @@
 """The findings of a search in sentences and tables. Nothing here runs a simulation."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pandas as pd
@@ -9,39 +9,20 @@ from schedsim.core.files import PathLike
 from schedsim.core.quantities import PS_PER_NS, counted, format_time
 from schedsim.core.text import series, shortened
 from schedsim.device.resizing import keeping_work
-from schedsim.pool.plan import plan_jobs
 from schedsim.scenario.kernel import KernelJob
 from schedsim.scenario.settings import settings_label
-from schedsim.studies.difference import difference, main_causes, makespan_parts, saving_in_words
+from schedsim.studies.difference import difference, main_causes, makespan_parts
 from schedsim.studies.evaluation import HARDLY, TIE
-from schedsim.studies.sources import changed_stand_ins, family_names
+from schedsim.studies.sources import family_names
 from schedsim.studies.tune.advice import advice
 from schedsim.studies.tune.findings import Alternative, Chain, Findings
 from schedsim.studies.tune.kernels import kernel_notes
 from schedsim.studies.tune.meshes import mesh_notes
-from schedsim.studies.tune.parameters import Point, changes, settings_of
+from schedsim.studies.tune.parameters import Point, settings_of
 from schedsim.studies.tune.space import MOST_SINGLED_OUT, worker_noun
 from schedsim.studies.tune.tuning import Page, Tuning, plain, plain_row
-from schedsim.trace.wording import label
-
-_LONGEST_VERDICT = 80
-_REMEDIES = {
-    "serial": "shorten that, or run it beside the jobs",
-    "memory": "move fewer bytes, or reuse them while they are in cache",
-    "throttled": "raise the quota",
-    "preempted": "give the threads cores of their own",
-    "overhead": "give each job more work, or merge jobs",
-    "late_start": "give each job more work, or merge jobs",
-    "waking": "merge jobs, or keep the threads awake between them",
-    "launch": "launch graphs, or fuse kernels",
-    "kernel_gap": "fuse kernels",
-    "bandwidth": "move fewer bytes",
-    "tail": "use more groups, each with less work",
-    "low_occupancy": "use fewer registers or less shared memory",
-    "communication": "send fewer bytes, or overlap collectives with computing",
-    "latency": "merge small collectives",
-}
-"""For the causes of lost time that may be beyond the search."""
+from schedsim.studies.tune.verdict import first_few, item_name, point_label, verdict, why_untried
+from schedsim.trace.wording import label, makespan_bounds
 
 
 def report(found: Findings, assumed: Mapping[str, int], host: PathLike | None) -> Tuning:
@@ -52,7 +33,7 @@ def report(found: Findings, assumed: Mapping[str, int], host: PathLike | None) -
     if len(search.parameters) > 1:
         table = table.rename(columns={"setting": "setting (the rest as recommended)"})
     notes = [*_origin(found, _in_words(assumed), host), *_notes(found)]
-    page = Page(_verdict(found), {} if winner is None else _reasons(found, winner), table, notes)
+    page = Page(verdict(found), {} if winner is None else _reasons(found, winner), table, notes)
     settings = plain({**found.needed, **keeping_work(base, found.settings)})
     best = None if winner is None else _row(found, winner)
     figures = {
@@ -72,86 +53,9 @@ def report(found: Findings, assumed: Mapping[str, int], host: PathLike | None) -
     rows = [_row(found, point) for point in ranked]
     if winner is None:
         return Tuning(None, None, [], None, None, base.caveats, page, rows, figures)
-    lines, gains = advice(base, after.result, settings), (found.gain, found.gain_range)
+    lines = advice(base, after.result, settings) if settings or not why_untried(found) else []
+    gains = found.gain, found.gain_range
     return Tuning(after.scenario, settings, lines, *gains, base.caveats, page, rows, figures)
-
-
-def _label(point: Point, against: Point | None = None) -> str:
-    """A point's values, or those that differ from another's."""
-    values = point if against is None else changes(point, against)
-    return "; ".join(value.label for value in values) or "the scenario as it is"
-
-
-def _verdict(found: Findings) -> str:
-    """What to do, then what no setting can help."""
-    current, winner = found.search.current, found.winner
-    if winner is None:
-        return "Nothing can be recommended: every setting that was tried has violations."
-    if winner != current:
-        saves = f": it {saving_in_words(*gains)}" if (gains := found.gain_range) else ""
-        choice = f"Use {_label(winner, current)}{saves}."
-        choice += "" if found.search.is_complete else " The time limit cut the search short."
-        choice += _why_it_may_gain_nothing(found) if gains else ""
-    elif found.needed:
-        choice = f"Use {settings_label(found.needed)}, without which it cannot run."
-    elif found.gamble:
-        subject, _, _ = found.gamble.gains_under.contrast(found.gamble.loses_under)
-        choice = f"This scenario cannot tell: it depends on {subject}."
-    elif not found.search.is_complete:
-        choice = "The time limit ended the search before it found anything better."
-    else:
-        is_brief = winner and len(_label(winner)) <= _LONGEST_VERDICT
-        choice = f"Keep it as it is{f': {_label(winner)}' if is_brief else ''}."
-    limit = _beyond_the_search(found)
-    return " ".join(filter(None, (choice, limit) if winner != current else (limit, choice)))
-
-
-def _why_it_may_gain_nothing(found: Findings) -> str:
-    """Where the count of a loop's items is unknown. GCC hides that of a static loop."""
-    loops = changed_stand_ins(found.search.variations.base, found.after.scenario)
-    if not loops:
-        return ""
-    names = _some([f'"{shortened(name)}"' for name in loops], 3)
-    why = f" It may save nothing if the time of {names} is in a few long items, which the "
-    why += "recording cannot tell."
-    policies = (getattr(job, "policy", None) for job in loops.values())
-    if any(policy and policy.name == "gomp-static" for policy in policies):
-        why += " To narrow the range, write schedule(runtime) and record with OMP_SCHEDULE=static."
-    return why
-
-
-def _beyond_the_search(found: Findings) -> str:
-    summary = found.after.summary
-    if chain := found.chain:
-        workers = counted(chain.enough_threads, worker_noun(found.after.scenario))
-        if plan_jobs(found.after.scenario)[0].spec.runtime == "ninja":
-            workers = f"-j {chain.enough_threads}"
-        if (source := found.after.scenario.source) and source.at_best_above is not None:
-            doubt = "This input lacks some dependencies, so it cannot tell where the gain ends"
-            return f"{doubt}, only that nothing is gained past {workers}."
-        time, least = sum(ns for _, ns in chain.tasks), format_time(chain.least_time)
-        tasks = f"A chain of {counted(len(chain.tasks), 'task')} takes {format_time(time)}"
-        why = "so" if chain.least_time < time * 1.05 else "but pools or overheads set the limit:"
-        return f"{tasks}, {why} nothing is gained past {workers} ({least})."
-    cause, lost = max(summary["lost_ns"].items(), key=lambda part: part[1])
-    if lost <= summary["makespan_ns"] / 2:
-        return ""
-    if found.longest_item is not None and not found.search.evaluator.uncertainty.outliers:
-        item = _item(found, found.longest_item)
-        return f"Most of the time goes to waiting for {item}: only splitting it would help."
-    if cause not in _REMEDIES or found.search.evaluator.objective.name == "cpu":
-        return ""
-    share = f"{lost / summary['makespan_ns']:.0%} of the {'rest' if found.settings else 'time'}"
-    return f"{share} goes to {label(cause)}, which no setting removes: {_REMEDIES[cause]}."
-
-
-def _item(found: Findings, at: int) -> str:
-    names = getattr(found.after.scenario.jobs[0], "names", None)
-    return f"item {at:,}" if names is None else f'"{shortened(names[at], 80)}"'
-
-
-def _some(words: Sequence[str], most: int) -> str:
-    return series([*words[:most], *[f"{len(words) - most:,} more"] * (len(words) > most)], "and")
 
 
 def _chain(chain: Chain) -> str:
@@ -179,6 +83,9 @@ def _gain(found: Findings, winner: Point) -> Iterator[str]:
     search, objective = found.search, found.search.evaluator.objective
     was, now = map(format_time, found.times)
     time = f"{'Wall time' if objective.name == 'wall' else objective.label} {now}"
+    if objective.name == "wall" and winner == search.current:
+        most = makespan_bounds(found.after.summary)[1]
+        time += f" to {format_time(most)}" * ("makespan_high_ns" in found.after.summary)
     time += " at best" * bool(found.after.summary.get("at_best"))
     if found.gain is None:
         yield f"{time}. The scenario as it is has violations, and this has none."
@@ -186,16 +93,18 @@ def _gain(found: Findings, winner: Point) -> Iterator[str]:
         yield f"{time}. There was nothing to vary."
     elif winner == search.current:
         yield f"{time}."
-        if not found.matters and found.after.summary["efficiency"] > 0.9 and not found.gamble:
+        if found.gamble or why_untried(found):
+            return
+        if not found.matters and found.after.summary["efficiency"] > 0.9:
             yield f"The choice hardly matters: the usual settings are within {HARDLY:.0%} of it."
-        elif not found.gamble:
+        else:
             yield "No setting that was tried gains more than the noise."
     else:
         change = f"{abs(found.gain):.1%} {'less' if found.gain > -0.0005 else 'more'}"
         if found.gain >= 0.1 and objective.name != "cpu":
             change += f" ({found.times[0] / found.times[1]:.3g}× as fast)"
         time += " as written" + " (lacking overheads)" * bool(search.evaluator.uncertainty.typical)
-        yield f"{time}: {change} than {was} with {_label(search.current, winner)}."
+        yield f"{time}: {change} than {was} with {point_label(search.current, winner)}."
         before, after = search.before.summary, found.after.summary
         if objective.name == "cpu":
             walls = (format_time(each["makespan_ns"]) for each in (before, after))
@@ -218,7 +127,7 @@ def _bound(found: Findings) -> str:
     if found.longest_item is not None:
         outliers = found.search.evaluator.uncertainty.outliers
         doubt = "If that time is real, only" if outliers else "Only"
-        item = _item(found, found.longest_item)
+        item = item_name(found, found.longest_item)
         return f"{sentence}, which {item} takes alone. {doubt} splitting it can lower that."
     if "threads" in summary:
         sentence += f" for {counted(summary['threads'], worker_noun(found.after.scenario))}"
@@ -240,8 +149,8 @@ def _judged(found: Findings, winner: Point) -> Iterator[str]:
     if gamble := found.gamble:
         _, good, bad = gamble.gains_under.contrast(gamble.loses_under)
         yield (
-            f"With {_label(gamble.point, winner)} it would gain {gamble.gain:.0%} {good}, but be "
-            f"{gamble.loss:.0%} slower than now {bad}."
+            f"With {point_label(gamble.point, winner)} it would gain {gamble.gain:.0%} {good}, "
+            f"but be {gamble.loss:.0%} slower than now {bad}."
         )
 
 
@@ -258,7 +167,7 @@ def _notes(found: Findings) -> Iterator[str]:
     source = base.source
     loops = [n for n in family_names(base) if not source.knows_schedule(n)] if source else []
     if fixed := [f'"{shortened(name)}"' for name in dict.fromkeys(loops)]:
-        yield f"No other schedule was tried for {_some(fixed, 3)}: the source cannot tell."
+        yield f"No other schedule was tried for {first_few(fixed, 3)}: the source cannot tell."
     yield from mesh_notes(base)
     if found.more_threads:
         count, gain = found.more_threads
@@ -272,7 +181,7 @@ def _notes(found: Findings) -> Iterator[str]:
         point, time, tests = found.reordering
         takes = f"takes {format_time(time)} with {point[0].label}"
         if tests:
-            names = _some([_item(found, at) for at in tests], 5)
+            names = first_few([item_name(found, at) for at in tests], 5)
             yield f"Moving {names} to the front, each followed by a short test, {takes}."
         else:
             yield f"If the items can be reordered, longest first {takes}."
@@ -309,7 +218,7 @@ def _in_words(overheads: Mapping[str, int]) -> str:
 def _row(found: Findings, point: Point) -> dict[str, Any]:
     search, trial = found.search, found.search.trials[point]
     figures = ("makespan_ns", "cpu_ns", "lower_bound_ns")
-    row = plain_row(_label(point), trial.nominal, settings_of(point, search.current))
+    row = plain_row(point_label(point), trial.nominal, settings_of(point, search.current))
     row |= {key: trial.summary[key] for key in figures if key in trial.summary}
     return row | {"violations": trial.violations, "seeds": search.evaluator.draws(trial)}
 
@@ -319,7 +228,7 @@ def _text_row(found: Findings, alternative: Alternative) -> dict[str, str]:
     point, trial, least, most = alternative
     search, objective = found.search, found.search.evaluator.objective
     other = search.current if point == found.winner else found.winner
-    name = _label(point[:1]) if other in (None, point) else _label(point, other)
+    name = point_label(point[:1]) if other in (None, point) else point_label(point, other)
     ratios = " to ".join(dict.fromkeys(f"{ratio:,.2f}×" for ratio in (least, most)))
     row = {
         "setting": name,

@@ -8,14 +8,13 @@ import pandas as pd
 
 from schedsim.api.result import Result
 from schedsim.core.arithmetic import doublings
-from schedsim.core.quantities import counted
+from schedsim.core.quantities import PS_PER_NS, counted, format_time
 from schedsim.core.text import shortened
 from schedsim.pool.plan import Plan, plan_jobs
 from schedsim.scenario.kernel import KernelJob
 from schedsim.scenario.machine import FOREVER, thread_counts
 from schedsim.scenario.overrides import family_paths, job_path
 from schedsim.scenario.schema import Scenario
-from schedsim.scenario.units import TIME
 from schedsim.studies.search import Deadline
 from schedsim.studies.sources import family_names
 from schedsim.studies.tune.kernels import kernel_parameters
@@ -96,7 +95,7 @@ def _loop_groups(
         more = f" and {len(own) - 1:,} more" if len(own) > 1 else ""
         is_alone = len(members) == sum(plan.grid.items > 1 for plan in plans.values())
         prefix = "" if is_alone else f"{shortened(own[0])}{more}: "
-        is_recorded = source is not None and source.errors is not None
+        is_recorded = source is not None and source.is_recording
         yield LoopGroup([plans[at] for at in members], paths, prefix, keep, is_recorded)
 
 
@@ -137,7 +136,8 @@ def _spin(scenario: Scenario, runtimes: Collection[str]) -> Parameter:
     """Only the waits that a runtime lets its user choose, and only if waking has a cost."""
     pool = scenario.pool
     spin = {0: "no spinning", FOREVER: "spinning for ever"}
-    current, values = Value(spin.get(pool.spin, f"spinning for {TIME.write(pool.spin)}")), []
+    words = spin.get(pool.spin) or f"spinning for {format_time(pool.spin / PS_PER_NS)}"
+    current, values = Value(words), []
     if set(runtimes) <= {"gomp", "llvm", "lb4omp", "torch", ""}:
         values = [Value(spin[0], {"pool.spin": 0}), Value(spin[FOREVER], {"pool.spin": "forever"})]
     elif set(runtimes) == {"pthreadpool"}:

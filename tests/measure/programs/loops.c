@@ -3,6 +3,7 @@
 #include <omp.h>
 #include <pthread.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -136,12 +137,54 @@ LOOP tiny(int regions) {
 }
 
 /* Each share is far shorter than a time slice. */
-LOOP with_mutex(void) {
-    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-    for (int region = 0; region < 32; region++)
+LOOP with_semaphore(void) {
+    sem_t turn;
+    sem_init(&turn, 0, 1);
+    for (int region = 0; region < 128; region++)
 #pragma omp parallel for
-        for (int i = 0; i < 64; i++)
-            pthread_mutex_lock(&mutex), burn(40), pthread_mutex_unlock(&mutex);
+        for (int i = 0; i < 32; i++) sem_wait(&turn), burn(40), sem_post(&turn);
+}
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static omp_lock_t locks[N];
+static omp_nest_lock_t nest_lock;
+
+/* An item takes 60 us, for `held` of which it has the lock. */
+#define LOCKED(name, held, take, release)                                   \
+    LOOP name(void) {                                                       \
+        PRAGMA(omp parallel for)                                            \
+        for (int i = 0; i < N; i++)                                         \
+            burn(60 - held), take, burn(held), seen[i] += i, release;       \
+        report(0);                                                          \
+    }
+#define TWICE(call) (call, call)
+#define OWN &locks[omp_get_thread_num()]
+
+LOCKED(with_mutex, 54, pthread_mutex_lock(&mutex), pthread_mutex_unlock(&mutex))
+LOCKED(with_omp_lock, 30, omp_set_lock(locks), omp_unset_lock(locks))
+LOCKED(with_nest_lock, 15, TWICE(omp_set_nest_lock(&nest_lock)),
+       TWICE(omp_unset_nest_lock(&nest_lock)))
+LOCKED(item_locks, 54, omp_set_lock(&locks[i]), omp_unset_lock(&locks[i]))
+LOCKED(thread_locks, 54, omp_set_lock(OWN), omp_unset_lock(OWN))
+
+/* As where the first reader takes a lock, and the last releases it. */
+LOOP passing(void) {
+    static int readers;
+#pragma omp parallel for schedule(dynamic)
+    for (int i = 0; i < N; i++) {
+        omp_set_lock(&locks[1]);
+        if (!readers++) omp_set_lock(locks);
+        omp_unset_lock(&locks[1]);
+        burn(60);
+        omp_set_lock(&locks[1]);
+        if (i < N - 1 && !--readers) omp_unset_lock(locks);
+        omp_unset_lock(&locks[1]);
+    }
+}
+
+LOOP odd_items(void) {
+#pragma omp parallel for schedule(static, 1)
+    for (int i = 0; i < N; i++) burn(i % 2 ? 110 : 10);
 }
 
 /* The count of CPUs that the threads ran on, and the fewest that any was told that it has; then
@@ -169,8 +212,14 @@ int main(int count, char **words) {
         phases(), in_sections(), with_tasks(), with_lock(), ordered(), nested();
     } else if (!strcmp(which, "runtime")) {
         as_set();
-    } else if (!strcmp(which, "mutex")) {
-        with_mutex(), in_blocks();
+    } else if (!strcmp(which, "semaphore")) {
+        with_semaphore(), in_blocks();
+    } else if (!strcmp(which, "locks")) {
+        for (int i = 0; i < N; i++) omp_init_lock(&locks[i]);
+        omp_init_nest_lock(&nest_lock);
+        with_mutex(), with_omp_lock(), with_nest_lock(), item_locks(), thread_locks(), passing();
+    } else if (!strcmp(which, "odd")) {
+        odd_items();
     } else if (!strcmp(which, "cpus")) {
         on_cpus();
     } else if (!strcmp(which, "three")) {

@@ -28,9 +28,9 @@ struct Object {
 extern Symbol __start_symbols[], __stop_symbols[];
 #pragma GCC visibility pop
 
-static const char *const PREFIXES[] = {"GOMP_", "__kmpc_", "pthreadpool_"};
+static const char *const PREFIXES[] = {"GOMP_", "__kmpc_", "pthreadpool_", "omp_"};
 static const char *const ENTRIES[] = {"GOMP_barrier", "__kmpc_fork_call",
-                                      "pthreadpool_parallelize_1d"};
+                                      "pthreadpool_parallelize_1d", "omp_init_lock"};
 
 /* It only grows, so it is read without a lock. An object that is unloaded gets an empty range. */
 static Object *objects;
@@ -168,7 +168,8 @@ static Object *find_library(Object *client, Runtime runtime) {
     Object *library = bound_to(client, PREFIXES[runtime], &is_used);
     if (!library && is_used && runtime == GOMP) library = bound_to(client, "omp_", &is_used);
     if (library || is_ours((void *)client->start)) return library;
-    if (self.library && self.runtime == runtime) return is_used ? self.library : NULL;
+    if (self.library && self.runtime == (runtime == GOMP_LOCKS ? GOMP : runtime))
+        return is_used ? self.library : NULL;
     void *own = look_in(client->path, ENTRIES[runtime]);
     if (runtime != PTHREADPOOL && holds(client, own)) return client; /* a worker's tail call */
     if (!is_used) return NULL;

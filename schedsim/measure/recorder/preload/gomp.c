@@ -253,22 +253,22 @@ enum { MAX_HELD = 16 };
 static __thread Object *held[MAX_HELD] __attribute__((tls_model("initial-exec")));
 static __thread unsigned held_count __attribute__((tls_model("initial-exec")));
 
-#define LOCK(name, parameter, argument)                                                            \
+#define LOCK(name, parameter, argument, address)                                                   \
     ENTRY(void, name##_start, parameter) {                                                         \
         Object *library = held[held_count++ % MAX_HELD] = library_for(CALLER);                     \
-        if (self.is_member) lock_wait();                                                           \
+        lock_wait();                                                                               \
         CALL(library, name##_start)(argument);                                                     \
-        if (self.is_member) lock_acquired();                                                       \
+        lock_acquired(address);                                                                    \
     }                                                                                              \
     ENTRY(void, name##_end, parameter) {                                                           \
-        if (self.is_member) lock_released();                                                       \
+        lock_released(address);                                                                    \
         CALL(held[--held_count % MAX_HELD], name##_end)(argument);                                 \
     }
 
-LOCK(GOMP_critical, void, )
-LOCK(GOMP_critical_name, void **lock, lock)
-LOCK(GOMP_atomic, void, )
-LOCK(GOMP_ordered, void, )
+LOCK(GOMP_critical, void, , &symbol_GOMP_critical_start)
+LOCK(GOMP_critical_name, void **lock, lock, lock)
+LOCK(GOMP_atomic, void, , &symbol_GOMP_atomic_start)
+LOCK(GOMP_ordered, void, , &symbol_GOMP_ordered_start)
 
 /* Tasks run inside barriers, where no time is counted. A task's data belong to the runtime, so
  * each body gets a timing function of its own. */

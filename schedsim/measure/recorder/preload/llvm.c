@@ -71,6 +71,7 @@ static void on_sync_region(int kind, int endpoint, Data *region, Data *task, con
     if (!is_recorded() || kind == REDUCTION) return;
     if (endpoint == BEGIN) {
         accounts[waits++ % MAX_WAITS] = charge_to(NULL);
+        if (kind != TASKWAIT && kind != TASKGROUP) forget_locks();
         return;
     }
     int64_t *account = accounts[--waits % MAX_WAITS];
@@ -106,11 +107,11 @@ static void on_mutex_acquire(int kind, unsigned hint, unsigned form, uint64_t lo
 }
 
 static void on_mutex_acquired(int kind, uint64_t lock, const void *code) {
-    if (is_recorded()) lock_acquired();
+    if (is_recorded()) lock_acquired((void *)lock);
 }
 
 static void on_mutex_released(int kind, uint64_t lock, const void *code) {
-    if (is_recorded()) lock_released();
+    if (is_recorded()) lock_released((void *)lock);
 }
 
 static int initialize(Lookup lookup, int device, Data *data) {

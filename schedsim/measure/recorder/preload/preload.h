@@ -4,6 +4,7 @@
  *   binding.c                       which copy of a runtime a call must go to
  *   affinity.c                      the core on which a large team takes turns
  *   clock.c                         each thread's CPU time
+ *   locks.c                         the time for which locks are held
  *   region.c                        that time by loop, and by part of the range
  *   store.c                         groups of like loops, in a file that survives a crash
  *
@@ -33,9 +34,16 @@ static inline uint64_t pieces(uint64_t count, uint64_t size) {
     return count ? (count - 1) / size + 1 : 0;
 }
 
+/* A hash. */
+static inline uint64_t mixed(uint64_t value) {
+    value = (value ^ value >> 31) * 0x9E3779B97F4A7C15;
+    return value ^ value >> 29;
+}
+
 /* binding.c */
 
-typedef enum { GOMP, LLVM, PTHREADPOOL, RUNTIMES } Runtime;
+/* Code may use libgomp's lock routines and nothing else of it. */
+typedef enum { GOMP, LLVM, PTHREADPOOL, GOMP_LOCKS, RUNTIMES } Runtime;
 typedef struct Object Object;
 
 /* The name of a runtime's function. The linker gathers them all into one array. */
@@ -80,7 +88,7 @@ typedef struct {
 typedef struct {
     const void *place;
     Shape shape;
-    int64_t team, serial, work, locked, sleeps, nested, count;
+    int64_t team, serial, work, locked, passed, sleeps, nested, count;
     const int64_t *bins;
 } Sample;
 
@@ -143,6 +151,31 @@ int64_t serial_end(int64_t *wall);
 int64_t serial_begin(int64_t earlier);
 void register_thread(void);
 
+/* locks.c */
+
+enum { MAX_LOCKS = 128 };
+
+typedef struct {
+    const void *lock;
+    int64_t held;
+    uint64_t threads; /* a bit for each that took it */
+} LockUse;
+
+typedef struct {
+    bool is_used;
+    bool is_passed; /* whether a thread left one for another to release */
+    LockUse uses[MAX_LOCKS];
+} Locks;
+
+/* The thread's share of the work has ended. */
+void forget_locks(void);
+void lock_wait(void);
+/* `lock` is NULL if the wait failed. */
+void lock_acquired(const void *lock);
+void lock_released(const void *lock);
+/* Note for how long the busiest lock that threads share was held, and clear `locks`. */
+void take_locks(Locks *locks, Sample *sample);
+
 /* region.c */
 
 extern int regions_running;
@@ -159,9 +192,7 @@ void note_single(void);
 void note_nested(void);
 void note_sleeps(int64_t count);
 int64_t *task_account(void);
-void lock_wait(void);
-void lock_acquired(void);
-void lock_released(void);
+Locks *phase_locks(void);
 
 /* Fill in `shape.width`, as a multiple of its chunk. */
 void choose_width(const Region *region, Shape *shape);

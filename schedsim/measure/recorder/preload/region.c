@@ -20,11 +20,12 @@ enum {
 typedef struct {
     int loops;
     bool has_single, has_tasks, has_nested;
-    int64_t locked, sleeps, tasks;
+    int64_t sleeps, tasks;
     const void *places[MAX_LOOPS];
     Shape shapes[MAX_LOOPS];
     int64_t bins[MAX_LOOPS][MAX_BINS];
     int64_t shares[MAX_BINS][LINE]; /* by thread, each in a cache line of its own */
+    Locks locks;
 } Phase;
 
 struct Region {
@@ -36,11 +37,6 @@ struct Region {
     Region *next;
     Phase phases[2];
 };
-
-static __thread struct {
-    int count;
-    int64_t taken_at, *account;
-} locks __attribute__((tls_model("initial-exec")));
 
 int regions_running;
 static Region *regions;
@@ -115,14 +111,15 @@ static void store_phase(Region *region, Phase *phase, const void *place) {
     bool is_apart = !phase->loops || phase->has_tasks || rest > in_loops / 8 + TRIFLE * threads;
     bool is_empty_end = !place && region->phase && !phase->loops && rest < TRIFLE * threads;
     Sample sample = {.team = region->team, .serial = region->serial};
-    sample.locked = phase->locked, sample.sleeps = phase->sleeps, sample.nested = phase->has_nested;
+    take_locks(&phase->locks, &sample);
+    sample.sleeps = phase->sleeps, sample.nested = phase->has_nested;
     for (int loop = 0; loop < phase->loops; loop++) {
         sample.place = phase->places[loop], sample.shape = phase->shapes[loop];
         sample.bins = phase->bins[loop], sample.count = counts[loop];
         sample.work = sum(sample.bins, sample.count) + (is_apart || loop ? 0 : rest);
         store_sample(region->site, &sample);
         memset(phase->bins[loop], 0, sample.count * sizeof(int64_t));
-        sample.serial = sample.locked = sample.sleeps = 0;
+        sample.serial = sample.locked = sample.passed = sample.sleeps = 0;
     }
     if (is_apart && !is_empty_end) {
         sample.shape = (Shape){phase->has_tasks ? TASKS : phase->has_single ? SINGLE : BLOCKS};
@@ -152,7 +149,7 @@ void member_begin(Region *region, int index, int team) {
     register_thread();
     pin_thread(is_oversubscribed(team) ? region->cpus[index % 2] : UNPINNED);
     if (!index) region->team = team;
-    self.region = region, self.index = index, self.phase = self.loops = locks.count = 0;
+    self.region = region, self.index = index, self.phase = self.loops = 0;
     self.loop.bins = self.account = NULL;
     charge_to(own_share());
     self.is_member = true;
@@ -160,6 +157,7 @@ void member_begin(Region *region, int index, int team) {
 
 void member_end(void) {
     charge_to(NULL);
+    forget_locks();
     self.is_member = false;
 }
 
@@ -186,21 +184,7 @@ int64_t *task_account(void) {
     return &phase()->tasks;
 }
 
-void lock_wait(void) {
-    if (self.account) locks.account = charge_to(NULL);
-}
-
-void lock_acquired(void) {
-    if (locks.account) charge_to(locks.account);
-    locks.account = NULL;
-    if (!locks.count++) locks.taken_at = cpu_at_reading();
-}
-
-void lock_released(void) {
-    if (!locks.count || --locks.count) return;
-    charge_to(self.account);
-    ADD(&phase()->locked, MAX(cpu_at_reading() - locks.taken_at, 0));
-}
+Locks *phase_locks(void) { return &phase()->locks; }
 
 void choose_width(const Region *region, Shape *shape) {
     uint64_t chunk =

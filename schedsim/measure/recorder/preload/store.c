@@ -38,7 +38,7 @@ typedef struct {
 typedef struct {
     int64_t kind, size, next;
     Key key;
-    int64_t room, runs, work, locked, sleeps, nested, first_time, first_serial, later_serial;
+    int64_t room, runs, work, locked, passed, sleeps, nested, first_time, first_serial, later_serial;
     char examples[];
 } Group;
 
@@ -92,11 +92,6 @@ static void *reserve(int64_t size) { return grow(totals->used + size) ? at(total
 static void publish(int64_t size, int64_t *next, int64_t *bucket) {
     *next = *bucket, *bucket = totals->used;
     __atomic_store_n(&totals->used, totals->used + size, __ATOMIC_RELEASE);
-}
-
-static uint64_t mixed(uint64_t value) {
-    value = (value ^ value >> 31) * 0x9E3779B97F4A7C15;
-    return value ^ value >> 29;
 }
 
 /* The nearest exported function on the stack in the file of `code`: all that a stripped one has. */
@@ -203,7 +198,7 @@ void store_sample(Site *site, const Sample *sample) {
         if (group->runs++) group->later_serial += sample->serial;
         group->work += sample->work, group->locked += sample->locked,
             group->sleeps += sample->sleeps;
-        group->nested += sample->nested;
+        group->passed += sample->passed, group->nested += sample->nested;
     } else {
         totals->dropped += sample->work + sample->serial;
     }
