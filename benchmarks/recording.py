@@ -4,8 +4,11 @@
     python3 -m venv wheels && wheels/bin/pip install scikit-learn lightgbm torch
     python benchmarks/recording.py --python wheels/bin/python
 
-It takes about a quarter of an hour, and needs two idle cores. Times are of whole processes, imports
-and all. To run it in parts, give each the same --rows and another --only.
+It takes about half an hour, and needs two idle cores. Times are of whole processes, imports and
+all. To run it in parts, give each the same --rows and another --only.
+
+On a shared host, others' work slows a core by up to half for seconds at a time. So each run,
+recorded or plain, starts at a moment when both cores are fast. With --quietest 1 it starts at once.
 """
 
 import argparse
@@ -15,17 +18,21 @@ import random
 import subprocess
 import sys
 import tempfile
+import time
+from bisect import bisect_left, insort
+from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 from unittest.mock import patch
 
 import schedsim
 from schedsim.measure.recorder.cache import preload_library
-from schedsim.measure.recorder.program import RecordedRuns, make_scenario, run_command
+from schedsim.measure.recorder.program import make_scenario, run_command
 from schedsim.measure.recorder.running import Command, Ended
 from schedsim.pool.readings import MAX_ERROR
+from schedsim.trace.wording import makespan_bounds
 
-MOST_RUNS = 20
+ADVICE_RUNS, SINGLE_RUNS = 20, 5
 HERE = Path(__file__).resolve().parent
 DATA = "import numpy as np; X = np.random.default_rng(0).normal(size={}); y = X[:, :4].sum(1)\n"
 MODEL = """import os, torch
@@ -82,12 +89,40 @@ def quiet(_: str) -> None:
     pass
 
 
-def predicted(scenario: dict, threads: int) -> float:
+def slowest_core() -> float:
+    """Its time for a few milliseconds of work."""
+    cpus, times = os.sched_getaffinity(0), []
+    for cpu in cpus:
+        os.sched_setaffinity(0, {cpu})
+        start = time.perf_counter()
+        sum(range(1_000_000))
+        times.append(time.perf_counter() - start)
+    os.sched_setaffinity(0, cpus)
+    return max(times)
+
+
+def after_waiting(run: Callable[..., Ended], share: float) -> Callable[..., Ended]:
+    """`run`, once the cores are as fast as in the best `share` of the moments so far."""
+    seen = sorted(slowest_core() for _ in range(300))
+
+    def wait_and_run(*arguments: object) -> Ended:
+        while bisect_left(seen, now := slowest_core()) > share * len(seen):
+            insort(seen, now)
+        insort(seen, now)
+        return run(*arguments)
+
+    return wait_and_run
+
+
+def predicted(scenario: dict, threads: int) -> tuple[float, float, float]:
+    """The makespan, between the ends of its range."""
     loaded = schedsim.load(scenario, {"pool.threads": threads})
-    return schedsim.simulate(loaded, keep_trace=False).makespan_ns
+    result = schedsim.simulate(loaded, keep_trace=False)
+    low, high = makespan_bounds(result.summary())
+    return low, result.makespan_ns, high
 
 
-def accuracy(name: str, command: list[str], seconds: float) -> dict:
+def accuracy(name: str, command: list[str], repeats: int) -> dict:
     """The truth is the least of the check's plain runs, to which nothing is fitted, and of more."""
     further: dict[int, list[Ended]] = {1: [], 2: []}
 
@@ -97,31 +132,29 @@ def accuracy(name: str, command: list[str], seconds: float) -> dict:
             ends.append(plain(command, threads))
 
     plain(command, 1)  # it brings the files into memory
-    wall = plain(command, 1).wall / 1e9
-    repeats = min(max(int((seconds / wall - 6) / 5), 3), MOST_RUNS)
     runs = run_command(command, repeats, None, run_plain)
     if runs.notes:
         sys.exit(f"{name}: {runs.notes[0]}")
     checked = make_scenario(runs, command[0], quiet)
-    singles = [
-        make_scenario(RecordedRuns(0, [each]), command[0], quiet).scenario for each in runs.large
-    ]
+    once = [run_command(command, 1, None, quiet) for _ in range(SINGLE_RUNS)]
+    singles = [make_scenario(each, command[0], quiet).scenario for each in once]
     walls = {n: [ended.quiet_wall(n) for ended in runs.plain[n] + further[n]] for n in (1, 2)}
     real = {n: min(times) for n, times in walls.items()}
-    times = {n: predicted(checked.scenario, n) for n in real}
-    single = {n: median(predicted(scenario, n) for scenario in singles) for n in real}
+    times = {n: predicted(checked.scenario, n)[1] for n in real}
+    ranges = {n: [predicted(scenario, n) for scenario in singles] for n in real}
+    single = {n: median(each[1] for each in ranges[n]) for n in real}
     return {
-        "runs": repeats,
         "real": [*real.values()],
         "error": [times[n] / real[n] - 1 for n in real],
         "single": [single[n] / real[n] - 1 for n in real],
         "single to typical": [single[n] / median(walls[n]) - 1 for n in real],
+        "held": [low <= median(walls[n]) <= high for n in real for low, _, high in ranges[n]],
         "typical": [median(walls[n]) / real[n] - 1 for n in real],
         "halves": [min(walls[n][:repeats]) / min(walls[n][repeats:]) - 1 for n in real],
         "amdahl": (times[1] - sum(loop.work_ns for loop in checked.loops) / 2) / real[2] - 1,
         "speed-ups": [real[1] / real[2], times[1] / times[2]],
         "verdicts": {str(check.threads): check.verdict for check in checked.checks},
-        "cpu": min(r.cpu for r in runs.large) / min(ended.cpu for ended in further[2]),
+        "cpu": median(each.large[0].cpu for each in once) / median(e.cpu for e in further[2]),
     }
 
 
@@ -131,11 +164,11 @@ def percents(*shares: float) -> str:
 
 def summarise(rows: dict[str, dict]) -> None:
     print(
-        "| Program | `--runs` | Real ms | Error, % | From one run | A median plain run | Amdahl's "
-        "law | Speed-up, real / predicted | Check | CPU time |\n|---|" + "--:|" * 7 + "---|--:|"
+        "| Program | Real ms | Error, % | From one run | A median plain run | Amdahl's "
+        "law | Speed-up, real / predicted | Check | CPU time |\n|---|" + "--:|" * 6 + "---|--:|"
     )
     for name, row in rows.items():
-        cells = [name, str(row["runs"]), " / ".join(f"{time / 1e6:,.0f}" for time in row["real"])]
+        cells = [name, " / ".join(f"{ns / 1e6:,.0f}" for ns in row["real"])]
         cells += [percents(*row[key]) for key in ("error", "single", "typical")]
         cells += [percents(row["amdahl"]), "{:.2f} / {:.2f}".format(*row["speed-ups"])]
         cells += [" / ".join(row["verdicts"].values()), f"{row['cpu']:.1f}"]
@@ -150,6 +183,8 @@ def summarise(rows: dict[str, dict]) -> None:
     ):
         one, two = (median(abs(row[key][at]) for row in rows.values()) for at in (0, 1))
         print(f"  {title}: {one:.1%} and {two:.1%}")
+    held = [each for row in rows.values() for each in row["held"]]
+    print(f"The range from one run holds the median plain run in {sum(held)} of {len(held)} cases")
     print(f"Amdahl's law: {median(abs(row['amdahl']) for row in rows.values()):.1%} with two")
     ratios = [row["speed-ups"][1] / row["speed-ups"][0] for row in rows.values()]
     print(f"Speed-ups within 10%: {sum(abs(ratio - 1) <= 0.1 for ratio in ratios)} (target 6)")
@@ -182,7 +217,7 @@ def advice() -> None:
         )
         walls = [
             [plain(["./uneven", loop], 2, OMP_SCHEDULE=own).wall for own in ("static", schedule)]
-            for _ in range(MOST_RUNS)
+            for _ in range(ADVICE_RUNS)
         ]
         before, after = map(min, zip(*walls, strict=True))
         low, high = tuning.gain_range or (tuning.gain, tuning.gain)
@@ -211,7 +246,8 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("--python", default=sys.executable, help="one that has the three wheels")
-    parser.add_argument("--seconds", type=float, default=120, help="about so long for a program")
+    parser.add_argument("--runs", type=int, default=20, help="as for schedsim record")
+    parser.add_argument("--quietest", type=float, default=0.15, help="the share of moments to use")
     parser.add_argument("--rows", type=Path, help="a JSON file in which the programs' rows gather")
     parser.add_argument("--only", nargs="+", help="programs' names, advice or tiny")
     options = parser.parse_args()
@@ -220,11 +256,12 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     file = options.rows and options.rows.absolute()
     rows = json.loads(file.read_text()) if file and file.exists() else {}
-    with tempfile.TemporaryDirectory() as folder:
+    waiting = patch.object(Command, "_run", after_waiting(Command._run, options.quietest))
+    with tempfile.TemporaryDirectory() as folder, waiting:
         os.chdir(folder)
         for name, command in programs(python).items():
             if name in (options.only or [name]):
-                rows[name] = accuracy(name, command, options.seconds)
+                rows[name] = accuracy(name, command, options.runs)
                 if file:
                     file.write_text(json.dumps(rows))
         if rows:

@@ -117,10 +117,15 @@ class Observations:
             "Memory traffic is not recorded, so a loop that is bound by it will gain less from "
             "more threads than predicted."
         )
+        if self.shapes is self.totals and (listed := self._listed(self.jobs.unknown_trips)):
+            yield (
+                f"One size of team cannot show whether the threads divide the work of {listed}, as "
+                "is assumed, or each repeats it."
+            )
         if self.shapes is self.totals and first.is_mostly_waking:
             yield (
                 f"Its regions are so short that waking {first.allowed} threads took most of the "
-                "run, and their costs are too high. With --threads 2 it is quicker and closer."
+                "run, and their costs are too high. With --runs 3 it is quicker and closer."
             )
         if self._unexplained_share > _NOTABLE:
             yield (
