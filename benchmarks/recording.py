@@ -6,9 +6,6 @@
 
 It takes about half an hour, and needs two idle cores. Times are of whole processes, imports and
 all. To run it in parts, give each the same --rows and another --only.
-
-On a shared host, others' work slows a core by up to half for seconds at a time. So each run,
-recorded or plain, starts at a moment when both cores are fast. With --quietest 1 it starts at once.
 """
 
 import argparse
@@ -18,16 +15,13 @@ import random
 import subprocess
 import sys
 import tempfile
-import time
-from bisect import bisect_left, insort
-from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 from unittest.mock import patch
 
 import schedsim
 from schedsim.measure.recorder.cache import preload_library
-from schedsim.measure.recorder.program import make_scenario, run_command
+from schedsim.measure.recorder.program import RecordedRuns, make_scenario, run_command
 from schedsim.measure.recorder.running import Command, Ended
 from schedsim.pool.readings import MAX_ERROR
 from schedsim.trace.wording import makespan_bounds
@@ -89,31 +83,6 @@ def quiet(_: str) -> None:
     pass
 
 
-def slowest_core() -> float:
-    """Its time for a few milliseconds of work."""
-    cpus, times = os.sched_getaffinity(0), []
-    for cpu in cpus:
-        os.sched_setaffinity(0, {cpu})
-        start = time.perf_counter()
-        sum(range(1_000_000))
-        times.append(time.perf_counter() - start)
-    os.sched_setaffinity(0, cpus)
-    return max(times)
-
-
-def after_waiting(run: Callable[..., Ended], share: float) -> Callable[..., Ended]:
-    """`run`, once the cores are as fast as in the best `share` of the moments so far."""
-    seen = sorted(slowest_core() for _ in range(300))
-
-    def wait_and_run(*arguments: object) -> Ended:
-        while bisect_left(seen, now := slowest_core()) > share * len(seen):
-            insort(seen, now)
-        insort(seen, now)
-        return run(*arguments)
-
-    return wait_and_run
-
-
 def predicted(scenario: dict, threads: int) -> tuple[float, float, float]:
     """The makespan, between the ends of its range."""
     loaded = schedsim.load(scenario, {"pool.threads": threads})
@@ -125,18 +94,22 @@ def predicted(scenario: dict, threads: int) -> tuple[float, float, float]:
 def accuracy(name: str, command: list[str], repeats: int) -> dict:
     """The truth is the least of the check's plain runs, to which nothing is fitted, and of more."""
     further: dict[int, list[Ended]] = {1: [], 2: []}
+    once: list[RecordedRuns] = []
 
-    def run_plain(message: str) -> None:
+    def run_others(message: str) -> None:
         """In each round of the check, since the speed of a shared host drifts."""
-        for threads, ends in further.items() if message.startswith("Checking") else ():
+        if not message.startswith("Checking"):
+            return
+        if len(further[1]) % max(repeats // SINGLE_RUNS, 1) == 0:
+            once.append(run_command(command, 1, None, quiet))
+        for threads, ends in further.items():
             ends.append(plain(command, threads))
 
     plain(command, 1)  # it brings the files into memory
-    runs = run_command(command, repeats, None, run_plain)
+    runs = run_command(command, repeats, None, run_others)
     if runs.notes:
         sys.exit(f"{name}: {runs.notes[0]}")
     checked = make_scenario(runs, command[0], quiet)
-    once = [run_command(command, 1, None, quiet) for _ in range(SINGLE_RUNS)]
     singles = [make_scenario(each, command[0], quiet).scenario for each in once]
     walls = {n: [ended.quiet_wall(n) for ended in runs.plain[n] + further[n]] for n in (1, 2)}
     real = {n: min(times) for n, times in walls.items()}
@@ -247,7 +220,6 @@ def main() -> None:
     )
     parser.add_argument("--python", default=sys.executable, help="one that has the three wheels")
     parser.add_argument("--runs", type=int, default=20, help="as for schedsim record")
-    parser.add_argument("--quietest", type=float, default=0.15, help="the share of moments to use")
     parser.add_argument("--rows", type=Path, help="a JSON file in which the programs' rows gather")
     parser.add_argument("--only", nargs="+", help="programs' names, advice or tiny")
     options = parser.parse_args()
@@ -256,8 +228,7 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     file = options.rows and options.rows.absolute()
     rows = json.loads(file.read_text()) if file and file.exists() else {}
-    waiting = patch.object(Command, "_run", after_waiting(Command._run, options.quietest))
-    with tempfile.TemporaryDirectory() as folder, waiting:
+    with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         for name, command in programs(python).items():
             if name in (options.only or [name]):
