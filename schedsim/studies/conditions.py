@@ -91,7 +91,7 @@ _CONTRASTS: Sequence[tuple[str, Mapping[Any, str]]] = (
             SMT_SPEEDUPS[1]: "if they gain much",
         },
     ),
-    ("how long threads wait for each other", {False: "if they wait little", True: "if long"}),
+    ("how much of a loop is serial", {False: "if little is", True: "if much is"}),
 )
 
 
@@ -161,7 +161,7 @@ class Uncertainty:
             overheads: self.has_overheads,
             "items moving memory or not": self.has_overheads and self._locality.guesses_bytes,
             "what hyper-threads gain": self._guesses_smt,
-            "short or long waits at locks and tasks": self._has_serial_shares,
+            "little or much of a loop being serial": self._has_serial_shares,
             f"{self._noise:.0%} of noise in each cost": self.has_noise,
             "other orders of the items": self.shuffles,
             "the longest time being real or not": bool(self.outliers),

@@ -210,6 +210,15 @@ def test_a_loop_scales_only_as_far_as_its_busiest_shared_lock_allows(record, bui
     assert (WORK_NS / done.times(8)[names]).tolist() == near([1, 2, 8, 8, 8], 0.3)
 
 
+def test_a_team_limit_is_a_range_until_a_plain_number_of_threads_shows_it(record, build):
+    options = ["--threads", str(len(os.sched_getaffinity(0)) + 3)]
+    once = record(build("loops.c"), "three", options=options)
+    assert once.source["serial_shares"] == {"three_threads": 1}
+    assert once.run(2).summary()["makespan_high_ns"] > once.run(1).makespan_ns
+    checked = record(build("loops.c"), "three", options=[*options, "--runs", "2"])
+    assert "serial_shares" not in checked.source
+
+
 def test_items_dealt_out_in_turn_are_a_range_until_a_small_team_shows_them(record, build):
     once = record(build("loops.c"), "odd")
     assert '"odd_items"' in once.caveat("repeat")

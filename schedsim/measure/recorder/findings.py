@@ -58,7 +58,8 @@ class Observations:
         """The table. `others` are further sentences on what is unknown."""
         work = self.recordings[0].work_by_runtime
         waiting = self._with_tasks | self._sleeping | self._growing | self.jobs.shared_locks
-        shares = self.jobs.lock_shares | dict.fromkeys(waiting | self.jobs.periodic, 1)
+        maybe_serial = waiting | self.jobs.periodic | self._maybe_changing
+        shares = self.jobs.lock_shares | dict.fromkeys(maybe_serial, 1)
         fixed = waiting | {*self.jobs.lock_shares} | self._nested | self._changing
         fixed |= self._having(Schedule.SINGLE, Schedule.SECTIONS)
         told = [check for check in checks if check.verdict != "machine busy"]
@@ -191,7 +192,12 @@ class Observations:
                 "so other counts of threads cannot be predicted.",
             ),
             (
-                jobs.limited - self._changing,
+                self._maybe_changing,
+                f"The program gave {{}} fewer threads than the {team} that it was allowed, and may "
+                "give fewer still in a plain run. With --runs 3 that is seen.",
+            ),
+            (
+                jobs.limited - self._changing - self._maybe_changing,
                 "The program gave {} fewer threads than it was allowed. That limit is kept, "
                 "though it may follow the number of cores.",
             ),
@@ -273,6 +279,14 @@ class Observations:
                 changing.add(loop)
         sites = {loop.site for loop in larger}
         return changing | {loop for loop in self.totals.loops if loop.site not in sites}
+
+    @cached_property
+    def _maybe_changing(self) -> set[LoopSite]:
+        """Those whose limit was seen only with more threads allowed than a plain run has."""
+        if self.shapes is not self.totals or not self.recordings[0].is_oversubscribed:
+            return set()
+        between = (g.loop for g in self.totals.groups if 1 < g.team < self.totals.allowed)
+        return self.jobs.limited.intersection(between)
 
     @cached_property
     def _growing(self) -> set[LoopSite]:

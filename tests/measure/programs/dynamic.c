@@ -1,4 +1,4 @@
-/* A stand-in for one of Google's dynamic calls, which no distribution ships. It has the signature
+/* A stand-in for one of Google's dynamic calls, which Debian 12 does not ship. It has the signature
  * of the real one, and like that on one thread it gives the task a whole row of tiles. */
 #include <stddef.h>
 #include <stdint.h>
