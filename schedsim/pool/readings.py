@@ -12,7 +12,7 @@ MAX_ERROR = 0.15
 TIMING_NOISE = 0.05
 """By how much two timings of a whole run may differ by chance. Assumed."""
 _UNCHECKED = 0.25
-"""The error of a recording where it was not checked: about the median over real programs."""
+"""The error of a recording where it was not checked. Assumed; docs/record.md has its coverage."""
 
 
 def checked_errors(scenario: Scenario) -> dict[int, float]:
@@ -38,9 +38,11 @@ def most_serial(scenario: Scenario) -> Scenario | None:
 
     None if no loop has one, or if plain runs with as many threads have shown it not to matter.
     """
-    shares, threads = scenario.source and scenario.source.serial_shares, threads_of(scenario)
+    if not (scenario.source and (shares := scenario.source.serial_shares)):
+        return None
+    threads = threads_of(scenario)
     passed = [n for n, error in checked_errors(scenario).items() if abs(error) <= MAX_ERROR]
-    if not shares or threads <= max([1, *passed]):
+    if threads <= max([1, *passed]):
         return None
 
     def slowed(name: str, job: Job) -> Job:
@@ -51,8 +53,13 @@ def most_serial(scenario: Scenario) -> Scenario | None:
         team = min(job.threads or threads, threads)
         return job.model_copy(update={"speedup": job.speedup / (1 + share * (team - 1))})
 
-    jobs = map(slowed, families(pd.Series([job.name for job in scenario.jobs])), scenario.jobs)
+    jobs = map(slowed, family_names(scenario), scenario.jobs)
     return scenario.model_copy(update={"jobs": tuple(jobs)})
+
+
+def family_names(scenario: Scenario) -> list[str]:
+    """By job, the name that it shares with the other runs of its loop."""
+    return families(pd.Series([job.name for job in scenario.jobs])).tolist()
 
 
 def threads_of(scenario: Scenario) -> int:

@@ -1,17 +1,10 @@
 """What a scenario's `[source]` allows a study to claim."""
 
 import numpy as np
-import pandas as pd
 
-from schedsim.pool.readings import checked_errors, real_time_factors, threads_of
+from schedsim.pool.readings import checked_errors, family_names, real_time_factors, threads_of
 from schedsim.scenario.jobs import Job
 from schedsim.scenario.schema import Scenario
-from schedsim.trace.hotspots import families
-
-
-def family_names(scenario: Scenario) -> list[str]:
-    """By job, the name that it shares with the other runs of its loop."""
-    return families(pd.Series([job.name for job in scenario.jobs])).tolist()
 
 
 def wall_times_of(scenario: Scenario) -> dict[int, int]:

@@ -30,7 +30,7 @@ _ENOUGH_CORES = 8
 """From so many, a team that fits them shows enough, and runs at the program's own speed."""
 _MOST_LARGE_RUNS = 3
 _WAKING_NS = 9_000
-"""The CPU time of waking one thread of a team that shares a core. Measured: 4 to 9 µs."""
+"""The CPU time of waking one thread of a team that shares a core. Measured: 4 to 12 µs."""
 _BEYOND_ALLOWED = 1.3
 """CPU time of this much over what its threads could use shows that a run had more."""
 

@@ -9,14 +9,13 @@ from schedsim.core.errors import ScenarioError
 from schedsim.core.options import Engine, Options
 from schedsim.core.quantities import PS_PER_NS, counted, format_time
 from schedsim.core.text import series
-from schedsim.pool.readings import TIMING_NOISE
+from schedsim.pool.readings import TIMING_NOISE, family_names, threads_of
 from schedsim.scenario.jobs import PoolJob
-from schedsim.scenario.machine import thread_counts
 from schedsim.studies.conditions import Condition, Uncertainty
 from schedsim.studies.evaluation import HARDLY, Evaluator, Trial
 from schedsim.studies.objective import Objective
 from schedsim.studies.search import Deadline
-from schedsim.studies.sources import family_names, wall_times_of
+from schedsim.studies.sources import wall_times_of
 
 
 class Judgement(NamedTuple):
@@ -110,9 +109,7 @@ def _limited_by_source(results: Mapping[str, Result]) -> Judgement | None:
         if len(schedules) > 1 and not first.source.knows_schedule(name):
             sentence = f'This input cannot tell: its source does not show how "{name}" would run '
             return Judgement(None, f"{sentence}under another schedule")
-    counts = {
-        name: thread_counts(r.scenario.machine, r.scenario.pool)[0] for name, r in results.items()
-    }
+    counts = {name: threads_of(result.scenario) for name, result in results.items()}
     if len(set(counts.values())) < 2 or not (times := wall_times_of(first)):
         return None
     if missing := sorted(set(counts.values()) - set(times)):

@@ -16,12 +16,12 @@ from schedsim.core.progress import Progress, unwatched
 from schedsim.core.quantities import PS_PER_NS, format_time
 from schedsim.device.resizing import refuse_resizing
 from schedsim.pool.plan import plan_jobs
+from schedsim.pool.readings import family_names
 from schedsim.scenario.bundled import bundled_scenarios
 from schedsim.scenario.loading import ScenarioLike, read_scenario
 from schedsim.scenario.schema import Scenario
 from schedsim.scenario.settings import settings_label
 from schedsim.studies.compare.comparison import Comparison, Place
-from schedsim.studies.sources import family_names
 from schedsim.studies.variation import (
     EVERY_POLICY,
     Settings,

@@ -7,13 +7,13 @@ from schedsim.api.result import Result
 from schedsim.core.text import shortened
 from schedsim.policies.syntax import LoopSettings, TeamSettings
 from schedsim.pool.plan import Plan, plan_jobs
+from schedsim.pool.readings import family_names
 from schedsim.scenario.jobs import ElementwiseJob
 from schedsim.scenario.kernel import KernelJob
 from schedsim.scenario.machine import FOREVER
 from schedsim.scenario.mesh import MeshJob
 from schedsim.scenario.overrides import job_path
 from schedsim.scenario.schema import Scenario
-from schedsim.studies.sources import family_names
 from schedsim.studies.tune.kernels import kernel_advice
 from schedsim.studies.tune.meshes import mesh_advice
 from schedsim.studies.tune.schedules import schedule_of

@@ -9,11 +9,11 @@ from schedsim.core.files import PathLike
 from schedsim.core.quantities import PS_PER_NS, counted, format_time
 from schedsim.core.text import series, shortened
 from schedsim.device.resizing import keeping_work
+from schedsim.pool.readings import family_names
 from schedsim.scenario.kernel import KernelJob
 from schedsim.scenario.settings import settings_label
 from schedsim.studies.difference import difference, main_causes, makespan_parts
 from schedsim.studies.evaluation import HARDLY, TIE
-from schedsim.studies.sources import family_names
 from schedsim.studies.tune.advice import advice
 from schedsim.studies.tune.findings import Alternative, Chain, Findings
 from schedsim.studies.tune.kernels import kernel_notes
@@ -22,7 +22,7 @@ from schedsim.studies.tune.parameters import Point, settings_of
 from schedsim.studies.tune.space import MOST_SINGLED_OUT, worker_noun
 from schedsim.studies.tune.tuning import Page, Tuning, plain, plain_row
 from schedsim.studies.tune.verdict import first_few, item_name, point_label, verdict, why_untried
-from schedsim.trace.wording import label, makespan_bounds
+from schedsim.trace.wording import label
 
 
 def report(found: Findings, assumed: Mapping[str, int], host: PathLike | None) -> Tuning:
@@ -83,9 +83,9 @@ def _gain(found: Findings, winner: Point) -> Iterator[str]:
     search, objective = found.search, found.search.evaluator.objective
     was, now = map(format_time, found.times)
     time = f"{'Wall time' if objective.name == 'wall' else objective.label} {now}"
-    if objective.name == "wall" and winner == search.current:
-        most = makespan_bounds(found.after.summary)[1]
-        time += f" to {format_time(most)}" * ("makespan_high_ns" in found.after.summary)
+    most = found.after.summary.get("makespan_high_ns")
+    if most and objective.name == "wall" and winner == search.current:
+        time += f" to {format_time(most)}"
     time += " at best" * bool(found.after.summary.get("at_best"))
     if found.gain is None:
         yield f"{time}. The scenario as it is has violations, and this has none."

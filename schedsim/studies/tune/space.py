@@ -11,12 +11,12 @@ from schedsim.core.arithmetic import doublings
 from schedsim.core.quantities import PS_PER_NS, counted, format_time
 from schedsim.core.text import shortened
 from schedsim.pool.plan import Plan, plan_jobs
+from schedsim.pool.readings import family_names
 from schedsim.scenario.kernel import KernelJob
 from schedsim.scenario.machine import FOREVER, thread_counts
 from schedsim.scenario.overrides import family_paths, job_path
 from schedsim.scenario.schema import Scenario
 from schedsim.studies.search import Deadline
-from schedsim.studies.sources import family_names
 from schedsim.studies.tune.kernels import kernel_parameters
 from schedsim.studies.tune.meshes import mesh_parameters
 from schedsim.studies.tune.parameters import Complexity, Domain, Parameter, Value
