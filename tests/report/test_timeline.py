@@ -1,6 +1,7 @@
 """The timeline in a real browser: each way to a call gives the numbers that the trace has."""
 
 import re
+import time
 from dataclasses import replace
 from decimal import Decimal
 from io import BytesIO
@@ -41,6 +42,7 @@ BUILD = {
         {"name": "app b", "cost": "2s", "after": ["b.o"], "pool": "link"},
     ],
 }
+PHONE = {"viewport": {"width": 360, "height": 700}, "has_touch": True, "is_mobile": True}
 _FACTS = """box => Object.fromEntries([
     ["name", box.querySelector(".name").textContent],
     ...[...box.querySelectorAll("dl div")].map(fact => [...fact.children].map(x => x.textContent)),
@@ -78,6 +80,15 @@ class Shown:
     def hover(self, *place):
         self.tab.mouse.move(*self.point(*place))
         return self.root.get_by_role("tooltip").evaluate(_FACTS)
+
+    def swipe(self, *moments):
+        """Each moment has the fingers' places. They are 16 ms apart, however busy the machine."""
+        session, start = self.tab.context.new_cdp_session(self.tab), time.time()
+        kinds = ["Start", *["Move"] * (len(moments) - 1), "End"]
+        for step, (kind, fingers) in enumerate(zip(kinds, [*moments, ()], strict=True)):
+            points = [{"x": x, "y": y, "id": nth} for nth, (x, y) in enumerate(fingers)]
+            event = {"type": f"touch{kind}", "touchPoints": points}
+            session.send("Input.dispatchTouchEvent", event | {"timestamp": start + 0.016 * step})
 
     def selected(self):
         return self.root.locator(".details").evaluate(_FACTS)
@@ -219,25 +230,18 @@ def test_the_keyboard_alone_reaches_a_call_and_its_neighbours(show, many):
 
 
 def test_on_a_phone_fingers_pinch_drag_and_tap(show, many):
-    phone = {"viewport": {"width": 360, "height": 700}, "has_touch": True, "is_mobile": True}
-    shown = show(many, **phone, device_scale_factor=3)
+    shown = show(many, **PHONE, device_scale_factor=3)
     assert shown.tab.evaluate("document.documentElement.scrollWidth") == 360
     assert shown.root.locator(".bars").bounding_box()["width"] > 240
-    session = shown.tab.context.new_cdp_session(shown.tab)
     x, y = shown.point("thread 1", many.makespan_ns / 2)
-
-    def touch(*moments):
-        for kind, fingers in zip(["Start", "Move", "Move", "End"], [*moments, ()], strict=True):
-            points = [{"x": x + by, "y": y, "id": nth} for nth, by in enumerate(fingers)]
-            event = {"type": f"touch{kind}", "touchPoints": points}
-            session.send("Input.dispatchTouchEvent", event)
-
-    touch((-25, 25), (-60, 60), (-100, 100))
+    shown.swipe(*([(x - by, y), (x + by, y)] for by in (25, 60, 100)))
     start, end = shown.window()
     assert (end - start) / many.makespan_ns == pytest.approx(0.25, abs=0.01)
-    touch((0,), (-30,), (-60,))
+    shown.swipe(*([(x - by, y)] for by in (0, 30, 60)))
     assert shown.window()[0] > start + 0.15 * (end - start)
     shown.root.locator("tr", has_text="12,345").first.tap()
+    assert_is(shown.selected(), call_of(many, 12_345))
+    shown.lanes.press("Escape")
     before = call_of(many, 12_344)
     shown.tab.touchscreen.tap(*shown.point("thread 2", before.start_ns + 6000))
     assert_is(shown.selected(), call_of(many, 12_345))
@@ -245,6 +249,21 @@ def test_on_a_phone_fingers_pinch_drag_and_tap(show, many):
     shown.press("Zoom in")
     shown.tab.touchscreen.tap(*shown.point("thread 2", (before.start_ns + before.end_ns) / 2))
     assert_is(shown.selected(), before)
+
+
+@pytest.mark.parametrize("part", [".bars", ".overview"])
+def test_a_flick_does_not_swallow_the_next_tap_and_the_page_still_scrolls(show, many, part):
+    shown = show(many, **PHONE)
+    shown.press("Zoom in")
+    box, before = shown.root.locator(part).bounding_box(), shown.window()
+    x, y = box["x"] + 200, box["y"] + 20
+    shown.swipe(*([(x - by, y + by / 5)] for by in range(0, 180, 30)))
+    assert shown.window() != before
+    shown.root.get_by_role("button", name="All", exact=True).tap()
+    assert shown.window() == pytest.approx([0, many.makespan_ns], rel=1e-3)
+    top = shown.tab.evaluate("scrollY")
+    shown.swipe(*([(x + by / 5, y + by)] for by in range(0, 180, 30)))
+    shown.tab.wait_for_function("top => scrollY < top - 100", arg=top)
 
 
 def test_each_highlight_steps_through_its_calls_in_order(show):

@@ -26,6 +26,8 @@ export function listen(timeline) {
   listenToOverview(timeline.view);
   const { view } = timeline;
   const { lanes, canvas } = view;
+  preventFlings(canvas);
+  preventFlings(view.overview);
   /** @param {WheelEvent} event */
   const turn = (event) => {
     const pixels = event.deltaMode ? 30 : 1;
@@ -162,6 +164,27 @@ function listenToPointers(timeline) {
     if (view.selected) view.reveal(view.selected, true);
     else view.zoom(1 / STEP, point(event).x / view.width);
   });
+}
+
+/**
+ * Chromium starts a fling after a quick swipe even where touch-action lets nothing scroll, and takes
+ * the next tap to stop it (its issue 40727033). Cancelled moves start none.
+ * @param {HTMLElement} target
+ */
+function preventFlings(target) {
+  let [x, y, isDrag] = [0, 0, false];
+  /** @param {TouchEvent} event */
+  const start = ({ touches }) => {
+    [x, y, isDrag] = [touches[0].clientX, touches[0].clientY, touches.length > 1];
+  };
+  /** @param {TouchEvent} event */
+  const move = (event) => {
+    const { clientX, clientY } = event.touches[0];
+    isDrag ||= Math.abs(clientX - x) > Math.max(Math.abs(clientY - y), 10);
+    if (isDrag && event.cancelable) event.preventDefault();
+  };
+  target.addEventListener("touchstart", start, { passive: true });
+  target.addEventListener("touchmove", move, { passive: false });
 }
 
 /** A drag moves the window or, while all is in view or with Shift, marks out a new one. @param {View} view */
