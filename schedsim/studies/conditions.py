@@ -192,7 +192,9 @@ class Uncertainty:
         """One run of a scenario that is `under` the condition."""
         seed = scenario.seed + number
         if condition != Condition():
-            seed = crc32(f"{condition[:-1]} {seed}".encode())  # short and long waits draw alike
+            answers = condition._asdict()
+            del answers["most_serial"]  # short and long waits draw alike
+            seed = crc32(f"{tuple(answers.values())} {seed}".encode())
         update = {
             "seed": seed,
             "pool": scenario.pool.model_copy(update={"jitter": scenario.pool.jitter or self._race}),

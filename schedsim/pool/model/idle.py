@@ -142,16 +142,18 @@ def _wake_sleepers(model: Model, caller: Caller, now: int, sleepers: int) -> int
             other = at + int(_random(model) * (sleepers - at))
             listed[at], listed[other] = listed[other], listed[at]
         worker = model.workers[first_worker + listed[at]]
-        # None can start before the caller has woken the last.
-        latency = max(
-            model.wake_latency + _jitter(model), (wanted - at - 1) * model.wake_per_thread
-        )
+        latency = _latency(model, wanted - at - 1)
         _call(model, caller, worker, _woken_by(model, now, at + 1), latency, True)
     return max(wanted, 0)
 
 
 def _woken_by(model: Model, now: int, threads: int) -> int:
     return now + model.wake_overhead + threads * model.wake_per_thread
+
+
+def _latency(model: Model, later: int) -> int:
+    """Of a sleeper, which cannot start before its waker has woken the `later` ones too."""
+    return max(model.wake_latency + _jitter(model), later * model.wake_per_thread)
 
 
 def _recruit(model: Model, caller: Caller, recruiter: int, now: int) -> int:
@@ -162,9 +164,7 @@ def _recruit(model: Model, caller: Caller, recruiter: int, now: int) -> int:
         if worker.recruitable and worker.phase == ASLEEP:
             worker.recruitable = False
             count += 1
-            latency = max(
-                model.wake_latency + _jitter(model), (_FAN_OUT - count) * model.wake_per_thread
-            )
+            latency = _latency(model, _FAN_OUT - count)
             _call(model, caller, worker, _woken_by(model, now, count), latency, recruiter == NONE)
             if count == _FAN_OUT:
                 break
