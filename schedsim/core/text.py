@@ -36,6 +36,11 @@ def series(words: Sequence[object], conjunction: str) -> str:
     return f"{', '.join(others)} {conjunction} {last}" if others else last
 
 
+def first_few(words: Sequence[str], most: int = 3) -> str:
+    """The same for a list that may be long, such as "a, b, c and 5 more"."""
+    return series([*words[:most], *[f"{len(words) - most:,} more"] * (len(words) > most)], "and")
+
+
 def matching(patterns: Sequence[str], names: Iterable[str]) -> list[bool]:
     """Whether each name fits a pattern. Only `*` is special, and letter case makes no difference.
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from schedsim.core.quantities import counted, format_time
-from schedsim.core.text import series
+from schedsim.core.text import first_few, series
 from schedsim.measure.recorder.costs import STAND_IN_TRIPS
 from schedsim.measure.recorder.jobs import Jobs
 from schedsim.measure.recorder.merging import Profile, by_site, total
@@ -16,7 +16,6 @@ from schedsim.pool.readings import MAX_ERROR
 _MATTERS = 0.02
 """The share of the work from which a loop is named in a caveat."""
 _NOTABLE = 0.1
-_MOST_NAMES = 4
 
 
 class Check(NamedTuple):
@@ -314,10 +313,7 @@ class Observations:
         """Nothing, unless together they matter."""
         if sum(self._work.get(loop, 0) for loop in loops) <= _MATTERS * self.totals.work:
             return ""
-        names = [f'"{name}"' for name in self._sorted(loops)]
-        if names[_MOST_NAMES:]:
-            names[_MOST_NAMES - 1 :] = [f"{len(names) - _MOST_NAMES + 1} more"]
-        return series(names, "and")
+        return first_few([f'"{name}"' for name in self._sorted(loops)])
 
 
 def _of_checks(checks: Sequence[Check]) -> Iterator[str]:

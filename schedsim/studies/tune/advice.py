@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 from schedsim.api.result import Result
-from schedsim.core.text import shortened
+from schedsim.core.text import first_few, shortened
 from schedsim.policies.syntax import LoopSettings, TeamSettings
 from schedsim.pool.plan import Plan, plan_jobs
 from schedsim.pool.readings import family_names
@@ -49,8 +49,7 @@ def advice(before: Scenario, result: Result, changed: Collection[str]) -> list[s
     lines: list[str] = []
     for own, (*group,) in by_lines.items():
         if is_named := len({*names}) > len(group) and bool(own):
-            more = f" and {len(group) - _MOST_NAMED} more" if len(group) > _MOST_NAMED else ""
-            lines.append(f"{', '.join(map(shortened, group[:_MOST_NAMED]))}{more}:")
+            lines.append(f"{first_few([*map(shortened, group)], _MOST_NAMED)}:")
         lines += (f"  {line}" if is_named else line for line in own)
     teams = {plan.spec.runtime: plan for plan in (loops or plans).values()}
     for plan in teams.values():

@@ -7,7 +7,7 @@ import pandas as pd
 
 from schedsim.core.files import PathLike
 from schedsim.core.quantities import PS_PER_NS, counted, format_time
-from schedsim.core.text import series, shortened
+from schedsim.core.text import first_few, series, shortened
 from schedsim.device.resizing import keeping_work
 from schedsim.pool.readings import family_names
 from schedsim.scenario.kernel import KernelJob
@@ -21,7 +21,7 @@ from schedsim.studies.tune.meshes import mesh_notes
 from schedsim.studies.tune.parameters import Point, settings_of
 from schedsim.studies.tune.space import MOST_SINGLED_OUT, worker_noun
 from schedsim.studies.tune.tuning import Page, Tuning, plain, plain_row
-from schedsim.studies.tune.verdict import first_few, item_name, point_label, verdict, why_untried
+from schedsim.studies.tune.verdict import item_name, point_label, verdict, why_untried
 from schedsim.trace.wording import label
 
 
@@ -167,7 +167,7 @@ def _notes(found: Findings) -> Iterator[str]:
     source = base.source
     loops = [n for n in family_names(base) if not source.knows_schedule(n)] if source else []
     if fixed := [f'"{shortened(name)}"' for name in dict.fromkeys(loops)]:
-        yield f"No other schedule was tried for {first_few(fixed, 3)}: the source cannot tell."
+        yield f"No other schedule was tried for {first_few(fixed)}: the source cannot tell."
     yield from mesh_notes(base)
     if found.more_threads:
         count, gain = found.more_threads

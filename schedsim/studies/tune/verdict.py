@@ -1,9 +1,7 @@
 """A search's answer in one or two sentences: what to do, and what no setting can help."""
 
-from collections.abc import Sequence
-
 from schedsim.core.quantities import counted, format_time
-from schedsim.core.text import series, shortened
+from schedsim.core.text import first_few, shortened
 from schedsim.pool.plan import plan_jobs
 from schedsim.scenario.settings import settings_label
 from schedsim.studies.difference import saving_in_words
@@ -87,7 +85,7 @@ def _why_it_may_gain_nothing(found: Findings) -> str:
     loops = changed_stand_ins(found.search.variations.base, found.after.scenario)
     if not loops:
         return ""
-    names = first_few([f'"{shortened(name)}"' for name in loops], 3)
+    names = first_few([f'"{shortened(name)}"' for name in loops])
     why = f" It may save nothing if the time of {names} is in a few long items, which the "
     why += "recording cannot tell."
     policies = (getattr(job, "policy", None) for job in loops.values())
@@ -124,7 +122,3 @@ def _beyond_the_search(found: Findings) -> str:
 def item_name(found: Findings, at: int) -> str:
     names = getattr(found.after.scenario.jobs[0], "names", None)
     return f"item {at:,}" if names is None else f'"{shortened(names[at], 80)}"'
-
-
-def first_few(words: Sequence[str], most: int) -> str:
-    return series([*words[:most], *[f"{len(words) - most:,} more"] * (len(words) > most)], "and")
