@@ -191,6 +191,11 @@ WHOLE = json.dumps({"traceEvents": [span("secret", at, 1) for at in range(50)]})
         (b'{"traceEvents": 5}', "nothing usable"),
         (b'[{"ph": "M", "name": "x"}, 3, {"ph": "X", "ts": 1e999999, "dur": 1}]', "nothing usable"),
         (b'[{"ph": "X", "ts": 1, "dur": 0}]', "every time in it is zero"),
+        (
+            b'[{"ph": "b", "id": 1, "cat": "cpu_op", "ts": 1},'
+            b' {"ph": "e", "id": 1, "cat": "cpu_op", "ts": 1}]',
+            "every time in it is zero",
+        ),
         (b'{"name": "secret"}', "nothing usable"),
         (b'{"a": 1, "b": -1}', '"b": expected a finite number'),
         (b"time_s\n1e12\n", "106 days"),

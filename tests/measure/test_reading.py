@@ -364,6 +364,13 @@ def test_a_span_is_opened_only_if_its_children_cover_over_half_of_it(tmp_path):
     assert items(90, 40) == [100, 100]
 
 
+@pytest.mark.parametrize("options", [[], ["--name", "a"], ["--category", "a"]])
+def test_a_trace_of_sums_alone_is_refused_as_such(cli, tmp_path, options):
+    events = [span("Total Frontend", 0, 9, 1) | {"args": {"count": 1, "avg ms": 0}}]
+    ran = cli("import", write_trace(tmp_path / "t.json", events), "--out", "s.toml", *options)
+    assert (ran.code, "sums of others" in ran.err) == (2, True)
+
+
 def test_a_local_id_holds_only_within_its_process(tmp_path):
     events = json.loads((FILES / "chrome-global-id.json").read_text().replace("global", "local"))
     (tmp_path / "t.json").write_text(json.dumps(events))

@@ -7,7 +7,7 @@ import numpy as np
 
 from schedsim.core.errors import ScenarioError, as_typed
 from schedsim.core.quantities import NS_PER_US, Flags, counted, format_time
-from schedsim.core.text import matching
+from schedsim.core.text import first_few, matching
 from schedsim.measure.drafts import Draft, JobRows, unique_names
 from schedsim.measure.formats.events import Spans, Trace
 from schedsim.measure.formats.items import DEFAULT_THREADS, check_work, loop_draft
@@ -79,6 +79,8 @@ def _inferences(spans: Spans, options: ImportOptions, found: list[str]) -> Spans
 
 def _choose(spans: Spans, options: ImportOptions, found: list[str]) -> tuple[Spans, bool]:
     """The spans to import, of which none lies in another, and whether they are operators."""
+    if not len(spans):
+        raise ScenarioError("it has nothing usable: all its spans are sums of others")
     onnx = onnx_operators(spans)
     torch = spans[spans.filed_under(matching(["cpu_op", "Operator"], spans.categories))]
     operators = onnx if len(onnx) else torch
@@ -90,14 +92,12 @@ def _choose(spans: Spans, options: ImportOptions, found: list[str]) -> tuple[Spa
             which += f" but for {nested:,} that lie within them"
     elif len(onnx) or 2 * _busy_ns(torch) > _busy_ns(beside):
         chosen, which = operators[outermost(operators)], "that are outermost operators"
-    elif len(spans):
+    else:
         # Asynchronous spans repeat the threads' own time, so only one of the two kinds is taken.
         own, other = spans[spans.lane == 0], spans[spans.lane > 0]
         is_async = not len(own) or _busy_ns(other) > 2 * _busy_ns(own)
-        chosen, opened = _open_wrappers(beside if len(torch) else other if is_async else own)
+        chosen, opened = _open_wrappers(beside if len(beside) else other if is_async else own)
         which = f"at the top level inside {_list(opened)}" if opened else "at the top level"
-    else:
-        raise ScenarioError("it has nothing usable: all its spans are sums of others")
     found.append(
         f"Took the {counted(len(chosen), 'span')} {which} (--name, --category): "
         f"{_list(_by_time(chosen))}."
@@ -214,8 +214,7 @@ def _by_time(spans: Spans) -> list[str]:
 
 
 def _list(names: list[str], most: int = 3) -> str:
-    shown = ", ".join(map(as_typed, names[:most]))
-    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
+    return first_few([*map(as_typed, names)], most)
 
 
 def _clang_totals(spans: Spans) -> Flags:
