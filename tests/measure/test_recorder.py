@@ -8,6 +8,7 @@ import sys
 import tomllib
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -240,6 +241,15 @@ def test_a_check_takes_no_team_that_would_triple_the_cpu_time(record, build, mon
     assert teams[0][0] == 2
     assert max(teams[0]) < 16
     assert teams[1] == [2, 16, 16, 2]
+
+
+@pytest.mark.parametrize("cpu", [0.04e9, 4e9])
+def test_spinning_on_a_busy_machine_does_not_pay_for_a_large_team(cpu):
+    loop = LoopSite(Site("tiny", 0, "gomp"), 0, True)
+    group = Group(loop, Schedule.BLOCKS, 2, 20_000, 0.02e9, 0, 0, 0, 0, 0, 0, 0, [])
+    totals = SimpleNamespace(process_cpu=cpu, threads_cpu=cpu, last_serial=0)
+    first = Recording(2, cpu, cpu, groups=[group], processes=[totals])
+    assert program._affordable(16, first, cores=2) == 2
 
 
 def test_a_team_that_ignores_its_limit_is_checked_at_its_own_size(record, build):

@@ -110,7 +110,8 @@ def _affordable(team: int, small: Recording, cores: int) -> int:
         for group in small.groups
         if group.team == small.allowed and group.loop.site.runtime != "pthreadpool"
     )
-    while team > max(cores, SMALL_TEAM) and barriers * team * _WAKING_NS > 1.8 * small.cpu:
+    cpu = min(small.cpu, small.allowed * small.useful)  # on a busy machine, threads spin for longer
+    while team > max(cores, SMALL_TEAM) and barriers * team * _WAKING_NS > 1.8 * cpu:
         team = max(team // 2, cores, SMALL_TEAM)
     return team
 

@@ -162,10 +162,14 @@ class Recording:
         return max(self.total("process_cpu") - self.total("threads_cpu"), 0)
 
     @property
+    def useful(self) -> float:
+        """The CPU time that did not go to spinning or waking."""
+        return self.work + self.serial + self.outside + self.unexplained
+
+    @property
     def is_mostly_waking(self) -> bool:
         """Whether over two thirds of its CPU time went to waking a team that slept at once."""
-        known = self.work + self.serial + self.outside + self.unexplained
-        return self.is_oversubscribed and self.cpu > 3 * known
+        return self.is_oversubscribed and self.cpu > 3 * self.useful
 
     @property
     def waiting(self) -> float:
