@@ -1,7 +1,7 @@
 """Users' text: made safe to show without changing how it reads, and matched to patterns."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from fnmatch import translate
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -36,9 +36,10 @@ def series(words: Sequence[object], conjunction: str) -> str:
     return f"{', '.join(others)} {conjunction} {last}" if others else last
 
 
-def first_few(words: Sequence[str], most: int = 3) -> str:
+def first_few(words: Sequence[str], most: int = 3, show: Callable[[str], str] = str) -> str:
     """The same for a list that may be long, such as "a, b, c and 5 more"."""
-    return series([*words[:most], *[f"{len(words) - most:,} more"] * (len(words) > most)], "and")
+    rest = [f"{len(words) - most:,} more"] * (len(words) > most)
+    return series([*map(show, words[:most]), *rest], "and")
 
 
 def matching(patterns: Sequence[str], names: Iterable[str]) -> list[bool]:

@@ -214,7 +214,7 @@ def _by_time(spans: Spans) -> list[str]:
 
 
 def _list(names: list[str], most: int = 3) -> str:
-    return first_few([*map(as_typed, names)], most)
+    return first_few(names, most, as_typed)
 
 
 def _clang_totals(spans: Spans) -> Flags:

@@ -208,7 +208,7 @@ class Comparison:
     @cached_property
     def _finding(self) -> Finding:
         workloads = {name: row._finding for name, row in self._by_workload.items()}
-        return Finding(self._results, workloads, self._engine, self._unlike)
+        return Finding(self._results, self._summaries, workloads, self._engine, self._unlike)
 
     @cached_property
     def _by_workload(self) -> dict[str, "Comparison"]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from typing import Any
 
 from schedsim.api.result import Result
 from schedsim.core.options import Engine
@@ -30,16 +31,17 @@ class Finding:
     def __init__(
         self,
         results: Mapping[str, Result],
+        summaries: Mapping[str, Mapping[str, Any]],
         workloads: Mapping[str, "Finding"],
         engine: Engine,
         unlike: str,
     ) -> None:
         """`workloads` has the finding for each, if several ran under the same settings."""
         self._results = results
+        self._summaries = summaries
         self._workloads = workloads
         self._engine = engine
         self._unlike = unlike
-        self._summaries = {label: result.summary() for label, result in results.items()}
         self._reference = next(iter(results))
         self._fixed_size_job = fixed_size_job(result.scenario for result in results.values())
 

@@ -49,7 +49,7 @@ def advice(before: Scenario, result: Result, changed: Collection[str]) -> list[s
     lines: list[str] = []
     for own, (*group,) in by_lines.items():
         if is_named := len({*names}) > len(group) and bool(own):
-            lines.append(f"{first_few([*map(shortened, group)], _MOST_NAMED)}:")
+            lines.append(f"{first_few(group, _MOST_NAMED, shortened)}:")
         lines += (f"  {line}" if is_named else line for line in own)
     teams = {plan.spec.runtime: plan for plan in (loops or plans).values()}
     for plan in teams.values():
